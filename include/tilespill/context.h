@@ -1,0 +1,74 @@
+/** @file
+ *  The context: devices, budgets, and the memory kept between calls. */
+#ifndef TILESPILL_CONTEXT_H
+#define TILESPILL_CONTEXT_H
+
+#include <tilespill/tensor.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TS_MAX_DEVICES 64
+
+typedef struct ts_context ts_context;
+
+/** A memory limit. Set one field, or neither for the default. */
+typedef struct ts_budget {
+    uint64_t bytes;
+    double fraction; /**< Of the memory that is free when a call starts, in (0, 1]. */
+} ts_budget;
+
+/** Reads a size as people type it: "2GiB", "2G", "1.5 gb", "1048576", "80%". Case is ignored.
+ *  K, M, G, T and KiB, MiB, ... are powers of 1024; KB, MB, ... are powers of 1000. */
+TS_API ts_status ts_budget_parse(const char *text, ts_budget *out);
+
+/** Called on the calling thread as tiles finish. Return non-zero to cancel the call.
+ *  It may not use the context. */
+typedef int (*ts_progress_fn)(void *user, uint64_t tiles_done, uint64_t tiles_total);
+
+/** Lends the arena of the context's device number `device` (a GPU's primary context is current).
+ *  Return memory aligned to 256 bytes, or NULL to make the library plan again with less. */
+typedef void *(*ts_allocate_fn)(void *user, int32_t device, uint64_t bytes);
+typedef void (*ts_release_fn)(void *user, int32_t device, void *memory, uint64_t bytes);
+
+/** A field left at zero takes the environment variable named beside it, then its default. */
+typedef struct ts_context_options {
+    uint64_t struct_size;
+    /** TILESPILL_DEVICES. "cuda" is every GPU and "cuda:0,cuda:2" names some. "cpu" is one CPU
+     *  device, "cpu:4" shares the cores between four, and "cpu-staged[:N]" moves tiles as a GPU
+     *  does. The default, "auto", is every GPU, or the CPU where there is none. */
+    const char *devices;
+    ts_budget device_budget; /**< TILESPILL_DEVICE_MEMORY. Each device's; free less a reserve. */
+    ts_budget host_budget;   /**< TILESPILL_HOST_MEMORY. Staging, sums and plans; likewise. */
+    int32_t threads;         /**< TILESPILL_THREADS. Over all devices; OpenMP's own number. */
+    int32_t allow_tf32;      /**< Non-zero lets a GPU round float32 factors to TF32. */
+    int32_t deterministic;   /**< Non-zero refuses GPU kernels whose bits vary between runs. */
+    int32_t plan_only;       /**< Non-zero: calls plan and report, and never touch `data`. */
+    double timeout_s;        /**< The longest wait for one step of a device; 600. */
+    const char *trace_path;  /**< TILESPILL_TRACE. Gets a timeline that Perfetto opens. */
+    ts_progress_fn progress;
+    ts_allocate_fn allocate; /**< Set with `release`, or leave both to the device's allocator. */
+    ts_release_fn release;
+    void *user; /**< Passed to the three callbacks. */
+} ts_context_options;
+
+#define TS_CONTEXT_OPTIONS_INIT TS_STRUCT_INIT_(ts_context_options)
+
+/** Opens the devices. No arena is taken until a call needs one. NULL options mean defaults.
+ *  Ownership: options are copied; release *out with ts_context_destroy().
+ *  Failure: *out is NULL and nothing stays allocated.
+ *  Threads: call from any; use the context from one at a time, and not in a forked child. */
+TS_API ts_status ts_context_create(const ts_context_options *options, ts_context **out);
+
+/** Hands back the arenas, staging memory and cached plans. The next call takes them again. */
+TS_API ts_status ts_context_trim(ts_context *context);
+
+/** Frees the context. Accepts NULL. */
+TS_API void ts_context_destroy(ts_context *context);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,52 @@
+/** @file
+ *  What a context runs on, and what its latest call did. */
+#ifndef TILESPILL_REPORT_H
+#define TILESPILL_REPORT_H
+
+#include <tilespill/context.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum ts_format {
+    TS_FORMAT_TEXT = 0, /**< Lines for people, each ending in a newline. */
+    TS_FORMAT_JSON = 1  /**< One object, with no newline after it. */
+} ts_format;
+
+/** The latest successful call in numbers; all zero before the first. With `plan_only`, the peaks
+ *  are those that the plan would reach. */
+typedef struct ts_report {
+    uint64_t struct_size;
+    uint64_t devices_used;
+    uint64_t stages;
+    uint64_t tiles;
+    uint64_t replans;             /**< Times that refused memory forced a smaller plan. */
+    uint64_t operand_bytes;       /**< The call's inputs and results together. */
+    uint64_t device_budget_bytes; /**< Of the device with the highest peak. */
+    uint64_t peak_device_bytes;   /**< The highest of any one device. */
+    uint64_t peak_host_bytes;     /**< Pinned and pageable; the caller's tensors do not count. */
+    uint64_t bytes_to_device;
+    uint64_t bytes_from_device;
+    double halo_overhead; /**< Input that tiles read more than once, as a share of the input. */
+    double plan_seconds;
+    double run_seconds;
+} ts_report;
+
+#define TS_REPORT_INIT TS_STRUCT_INIT_(ts_report)
+
+/** *out must start as TS_REPORT_INIT. */
+TS_API ts_status ts_report_get(const ts_context *context, ts_report *out);
+
+/** The latest successful call in full: its devices and why they were chosen, each stage's tile
+ *  grid, bytes moved, and peaks by tier and tag. *out is borrowed until the context's next call. */
+TS_API ts_status ts_report_format(ts_context *context, ts_format format, const char **out);
+
+/** The context's devices, their free memory and their budgets. *out is borrowed as above. */
+TS_API ts_status ts_devices_format(ts_context *context, ts_format format, const char **out);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,42 @@
+/** @file
+ *  The version, status codes and error messages. */
+#ifndef TILESPILL_STATUS_H
+#define TILESPILL_STATUS_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TS_VERSION_MAJOR 0
+#define TS_VERSION_MINOR 1
+#define TS_VERSION_PATCH 0
+
+#if defined(__GNUC__)
+#define TS_API __attribute__((visibility("default")))
+#else
+#define TS_API
+#endif
+
+typedef enum ts_status {
+    TS_OK = 0,
+    TS_ERR_ARGUMENT = 1,  /**< The call was refused before anything was written. */
+    TS_ERR_MEMORY = 2,    /**< A budget is too small, or the system refused memory. */
+    TS_ERR_DEVICE = 3,    /**< A device is missing, failed, or stopped answering. */
+    TS_ERR_FILE = 4,      /**< A file cannot be read or written, or is malformed. */
+    TS_ERR_CANCELLED = 5, /**< The progress callback asked to stop. */
+    TS_ERR_INTERNAL = 6   /**< A bug in tilespill. */
+} ts_status;
+
+/** The version of the loaded library, as "major.minor.patch". */
+TS_API const char *ts_version(void);
+
+/** This thread's latest failure. Borrowed until its next ts_ call. */
+TS_API const char *ts_error_message(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

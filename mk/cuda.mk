@@ -1,0 +1,2 @@
+# The CUDA device.
+LIB_OBJECTS += $(BUILD)/sched/device/cuda/absent.o

@@ -1,0 +1,26 @@
+/* A bounded map from byte strings to owned objects, which forgets the least recently used. */
+#ifndef TS_CORE_CACHE_H
+#define TS_CORE_CACHE_H
+
+#include <stddef.h>
+
+#include "core/status.h"
+
+typedef struct ts_cache ts_cache;
+typedef void (*ts_cache_destroy_fn)(void *value);
+
+uint64_t ts_hash(uint64_t seed, const void *bytes, size_t size);
+
+ts_status ts_cache_create(int capacity, ts_cache **out);
+void ts_cache_destroy(ts_cache *cache);
+void ts_cache_clear(ts_cache *cache);
+
+/* NULL if absent. Keys are compared as bytes, so they must have no padding. The value is valid
+ * until the next insertion. */
+void *ts_cache_find(ts_cache *cache, const void *key, size_t key_size);
+
+/* Takes `value` even on failure, and replaces any value that has this key. */
+ts_status ts_cache_insert(ts_cache *cache, const void *key, size_t key_size, void *value,
+                          ts_cache_destroy_fn destroy);
+
+#endif

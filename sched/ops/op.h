@@ -1,0 +1,100 @@
+/* What an operation supplies: a rule, which is pure geometry, and kernels for one tile. */
+#ifndef TS_OPS_OP_H
+#define TS_OPS_OP_H
+
+#include "device/device.h"
+
+#define TS_MAX_INPUTS 3
+#define TS_PARAMETER_WORDS 20
+
+/* Sets of a node's operands: bit i is input i. */
+#define TS_INPUT(i) (1U << (i))
+#define TS_OUTPUT (1U << TS_MAX_INPUTS)
+
+typedef struct ts_op ts_op;
+
+/* An operation with its shapes and settings. It has no padding, so it can be part of a key. */
+typedef struct ts_node {
+    const ts_op *op;
+    int64_t input_count;
+    ts_shape inputs[TS_MAX_INPUTS];
+    ts_shape output;
+    int64_t parameters[TS_PARAMETER_WORDS]; /* the operation's own struct of int64_t */
+} ts_node;
+
+/* A node's work on one tile, in global coordinates. The output box is never empty. An input box is
+ * empty where the tile sees only padding. */
+typedef struct ts_tile {
+    const ts_node *node;
+    unsigned gradients; /* the inputs whose gradients are wanted; none in the forward pass */
+    ts_dtype dtype;
+    ts_box output;
+    ts_box inputs[TS_MAX_INPUTS];
+} ts_tile;
+
+/* A tile with its memory. Each operand is its box, dense and channels-last, of the tile's type.
+ * Only sums are always float32: the gradient of a weight, and the output of a reduction and that
+ * output's gradient. Operands that are empty, or that the pass does not use, are NULL.
+ * A kernel overwrites the whole of each result, and nothing else but the workspace. */
+typedef struct ts_tile_call {
+    ts_tile tile;
+    void *inputs[TS_MAX_INPUTS];
+    void *output;
+    void *output_gradient;
+    void *input_gradients[TS_MAX_INPUTS];
+    void *workspace; /* aligned to TS_SLOT_ALIGNMENT */
+    int64_t workspace_bytes;
+} ts_tile_call;
+
+typedef struct ts_kernels {
+    /* The bytes that run() needs: the same for tiles of the same signature. It takes no device
+     * memory, and is called on an entered device. NULL means none. */
+    ts_status (*workspace)(ts_device *device, const ts_tile *tile, int64_t *bytes);
+    ts_status (*run)(ts_stream *stream, const ts_tile_call *call);
+} ts_kernels;
+
+struct ts_op {
+    const char *name;
+    /* The inputs that many tiles share. They are never computed inside the stage that uses them. */
+    unsigned weights;
+    /* Tiles are cut from input 0, and each gives a partial output; the partials add up. */
+    bool reduces;
+
+    /* Checks the input shapes and parameters, and fills in the output shape. */
+    ts_status (*infer)(ts_node *node);
+    /* The part of an input that a part of the output depends on. Each axis of the answer follows
+     * at most one axis of `output`, whose spans may be empty. Unused in a reduction. */
+    ts_box (*needs)(const ts_node *node, int input, const ts_box *output);
+    /* The operands that the backward kernel reads, beside the output's gradient. */
+    unsigned (*backward_reads)(const ts_node *node, unsigned gradients);
+    /* The arithmetic in a tile, lanes left idle by a thin tile included. */
+    double (*flops)(const ts_tile *tile);
+
+    /* The rest may be NULL. */
+
+    /* Along an output axis, a tile must lie inside one run of this length or cover whole runs. */
+    int64_t (*grain)(const ts_node *node, int axis);
+    /* Equal for tiles that are the same problem to a kernel. The default hashes the box sizes. */
+    uint64_t (*signature)(const ts_tile *tile);
+    /* The node whose forward pass gives the gradient of input 0. Its inputs are the output's
+     * gradient, then the first of this node's other inputs. */
+    ts_node (*adjoint)(const ts_node *node);
+
+    const ts_kernels *kernels[TS_DEVICE_KINDS];
+};
+
+/* For the CUDA entry of `kernels`, which a build without CUDA leaves out. */
+#ifdef TS_WITH_CUDA
+#define TS_IF_CUDA(kernels) (kernels)
+#else
+#define TS_IF_CUDA(kernels) NULL
+#endif
+
+/* An operand of a tile as a view. */
+static inline ts_view ts_tile_view(void *data, ts_dtype dtype, const ts_box *box)
+{
+    ts_shape shape = ts_box_shape(box);
+    return ts_view_dense(data, dtype, &shape, TS_CHANNELS_LAST);
+}
+
+#endif
