@@ -1,0 +1,160 @@
+/* Sizes as people type them. The C library's parsers and case rules follow the locale, so none
+ * are used. */
+#include <stdbool.h>
+#include <string.h>
+
+#include <tilespill/context.h>
+
+#include "core/integer.h"
+#include "core/status.h"
+
+#define BLANKS " \t\r\n"
+#define EXAMPLES "write a size such as 512MiB, 2G or 1.5GB, or a share such as 80%"
+
+/* digits x 10^exponent, kept apart so that "1.1GB" is exactly 1,100,000,000. */
+typedef struct decimal {
+    __int128 digits; /* the first 22 or so; more would overflow when multiplied by a unit */
+    int64_t exponent;
+} decimal;
+
+static ts_status refuse(const char *text, const char *problem, const char *remedy)
+{
+    return ts_fail(TS_ERR_ARGUMENT, "the size \"%.100s\" %s; %s", text, problem, remedy);
+}
+
+static bool is_digit(char c)
+{
+    return c >= '0' && c <= '9';
+}
+
+static const char *read_digits(const char *at, bool after_point, decimal *number)
+{
+    for (; is_digit(*at); at++) {
+        bool fits = number->digits < (__int128)INT64_MAX * 100;
+        if (fits)
+            number->digits = number->digits * 10 + (*at - '0');
+        number->exponent += !fits - after_point;
+    }
+    return at;
+}
+
+static const char *read_exponent(const char *start, decimal *number)
+{
+    if (*start != 'e' && *start != 'E')
+        return start;
+    bool negative = start[1] == '-';
+    const char *at = start + 1 + (negative || start[1] == '+');
+    if (!is_digit(*at))
+        return start;
+    int64_t power = 0;
+    for (; is_digit(*at); at++)
+        power = ts_min(power * 10 + (*at - '0'), 1000);
+    number->exponent += negative ? -power : power;
+    return at;
+}
+
+/* Returns what follows the number, or NULL if there is no number. */
+static const char *read_decimal(const char *at, decimal *out)
+{
+    *out = (decimal){ 0 };
+    if (!is_digit(at[*at == '.']))
+        return NULL;
+    at = read_digits(at, false, out);
+    if (*at == '.')
+        at = read_digits(at + 1, true, out);
+    return read_exponent(at, out);
+}
+
+/* Whether `text` is the lower-case `word` in any case, with nothing but blanks after it. */
+static bool spells(const char *text, const char *word)
+{
+    for (; *word; text++, word++)
+        if ((*text >= 'A' && *text <= 'Z' ? *text - 'A' + 'a' : *text) != *word)
+            return false;
+    return !text[strspn(text, BLANKS)];
+}
+
+/* Zero for an unknown unit. */
+static int64_t unit_bytes(const char *unit)
+{
+    static const char prefixes[] = "KkMmGgTtPp";
+    if (spells(unit, "") || spells(unit, "b") || spells(unit, "byte") || spells(unit, "bytes"))
+        return 1;
+
+    const char *prefix = strchr(prefixes, *unit++);
+    bool binary = spells(unit, "") || spells(unit, "i") || spells(unit, "ib");
+    if (!prefix || !(binary || spells(unit, "b")))
+        return 0;
+    int64_t bytes = 1;
+    for (int64_t power = (prefix - prefixes) / 2; power >= 0; power--)
+        bytes *= binary ? 1024 : 1000;
+    return bytes;
+}
+
+/* number x factor, rounded down, or -1 if it passes INT64_MAX. */
+static int64_t scale(decimal number, int64_t factor, bool *exact)
+{
+    __int128 product = number.digits * factor;
+    *exact = true;
+    for (; number.exponent > 0 && product <= INT64_MAX; number.exponent--)
+        product *= 10;
+    for (; number.exponent < 0; number.exponent++) {
+        *exact = *exact && product % 10 == 0;
+        product /= 10;
+    }
+    return product > INT64_MAX ? -1 : (int64_t)product;
+}
+
+static ts_status read_share(const char *text, decimal percent, ts_budget *out)
+{
+    const int64_t one_percent = 1000000000000;
+    bool exact;
+    int64_t parts = scale(percent, one_percent, &exact);
+    if (parts < 0 || parts > 100 * one_percent)
+        return refuse(text, "is more than all of the free memory", "give a share of at most 100%");
+    if (parts == 0)
+        return refuse(text, "is zero", "give a larger share, or none for the default");
+    out->fraction = (double)parts / (double)(100 * one_percent);
+    return TS_OK;
+}
+
+static ts_status read_bytes(const char *text, decimal number, const char *unit, ts_budget *out)
+{
+    int64_t factor = unit_bytes(unit);
+    if (factor == 0)
+        return refuse(text, "does not end in a known unit", EXAMPLES);
+    bool exact;
+    int64_t bytes = scale(number, factor, &exact);
+    if (bytes < 0)
+        return refuse(text, "is too large", "give less than 8192 PiB");
+    if (factor == 1 && !exact)
+        return refuse(text, "is not a whole number of bytes",
+                      "add a unit, as in 1.5GiB, or write a share as 80%");
+    if (bytes == 0)
+        return refuse(text, "is zero bytes", "give a larger size, or none for the default");
+    out->bytes = (uint64_t)bytes;
+    return TS_OK;
+}
+
+ts_status ts_budget_parse(const char *text, ts_budget *out)
+{
+    if (!out)
+        return ts_fail(TS_ERR_ARGUMENT, "ts_budget_parse: out is NULL; pass a ts_budget to fill");
+    *out = (ts_budget){ 0 };
+    if (!text)
+        return ts_fail(TS_ERR_ARGUMENT, "ts_budget_parse: text is NULL; %s", EXAMPLES);
+
+    const char *at = text + strspn(text, BLANKS);
+    if (*at == '-')
+        return refuse(text, "is negative", "give a size above zero, or none for the default");
+    if (strchr(at, ','))
+        return refuse(text, "has a comma, which could mark decimals or thousands",
+                      "use a point for decimals and nothing for thousands, as in 1.5G or 1500M");
+    decimal number;
+    at = read_decimal(at + (*at == '+'), &number);
+    if (!at)
+        return refuse(text, "does not start with a number", EXAMPLES);
+
+    const char *unit = at + strspn(at, BLANKS);
+    return spells(unit, "%") ? read_share(text, number, out) : read_bytes(text, number, unit, out);
+}
