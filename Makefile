@@ -33,12 +33,13 @@ STATIC_LIB := $(BUILD)/libtilespill.a
 SHARED_LIB := $(BUILD)/libtilespill.so
 CLI := $(BUILD)/tilespill
 
+include mk/setup.mk
 include mk/cuda.mk
 
 .PHONY: all clean demo
 all: $(STATIC_LIB) $(SHARED_LIB) $(CLI) $(EXAMPLES)
 
-$(BUILD)/%.o: %.c Makefile
+$(BUILD)/%.o: %.c Makefile | $(SETUP_BUILD)
 	@mkdir -p $(@D)
 	$(CC) $(TS_CPPFLAGS) $(CPPFLAGS) $(TS_CFLAGS) $(CFLAGS) -c $< -o $@
 
@@ -46,8 +47,9 @@ $(STATIC_LIB): $(LIB_OBJECTS)
 	@rm -f $@
 	$(AR) qcs $@ $^
 
-$(SHARED_LIB).$(VERSION): $(LIB_OBJECTS)
-	$(CC) -shared -Wl,-soname,$(SONAME) $(TS_LDFLAGS) $(LDFLAGS) $^ $(TS_LDLIBS) -o $@
+$(SHARED_LIB).$(VERSION): $(LIB_OBJECTS) mk/install/exports.map
+	$(CC) -shared -Wl,-soname,$(SONAME) -Wl,--version-script=mk/install/exports.map \
+		$(TS_LDFLAGS) $(LDFLAGS) $(LIB_OBJECTS) $(TS_LDLIBS) -o $@
 
 $(SHARED_LIB): $(SHARED_LIB).$(VERSION)
 	ln -sf $(<F) $(BUILD)/$(SONAME)
@@ -66,5 +68,13 @@ clean:
 	rm -rf $(BUILD)
 
 include mk/test.mk
+include mk/python.mk
+include mk/install.mk
+include mk/lint.mk
+include mk/bench.mk
+
+# Objects with rules of their own wait for the set-up too.
+$(LIB_OBJECTS): | $(SETUP_BUILD)
+$(patsubst %,$(BUILD)/%.o,$(basename $(filter tests/%,$(C_FILES)))): | $(SETUP_TEST_C)
 
 -include $(shell find $(BUILD)/sched $(BUILD)/tests $(BUILD)/examples -name '*.d' 2>/dev/null)

@@ -1,0 +1,43 @@
+# `make lint` checks and `make format` rewrites. clang-tidy keeps a stamp for each clean file.
+C_FILES := $(sort $(shell find $(wildcard include sched examples tests bench) -type f \
+	\( -name '*.[ch]' -o -name '*.cc' -o -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh' \)))
+C_HEADERS := $(filter %.h %.hpp %.cuh,$(C_FILES))
+
+NEEDS_CUDA = $(CUDA_SOURCES) tests/standins/% tests/cuda/%
+TIDY_FILES := $(filter-out $(if $(WITH_CUDA),,$(NEEDS_CUDA)),$(filter %.c %.cc %.cpp,$(C_FILES)))
+TIDY_STAMPS := $(TIDY_FILES:%=$(BUILD)/tidy/%.ok)
+TIDY_FLAGS = $(if $(filter %.c,$<),-std=c11,-std=c++17) -fopenmp $(TS_CPPFLAGS) -Itests \
+	$(CUDA_CPPFLAGS) $(CPPFLAGS)
+
+.PHONY: lint lint-format lint-includes lint-python lint-tidy tidy-stamps format
+lint: lint-format lint-includes lint-python lint-tidy
+
+lint-format: setup-lint
+	@clang-format --dry-run --Werror $(C_FILES)
+
+lint-includes: setup-lint
+	$(PYTHON) scripts/check-includes
+
+# mypy reads NumPy's own annotations, hence the test set-up.
+lint-python: setup-lint setup-test
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m mypy
+
+# A second make, so that it uses every core even without -j and reports on every file.
+lint-tidy: setup-lint $(SETUP_TEST_C)
+	@$(MAKE) --no-print-directory --keep-going --output-sync \
+		$(if $(filter -j%,$(MAKEFLAGS)),,-j$$(nproc)) tidy-stamps
+
+tidy-stamps: $(TIDY_STAMPS)
+
+$(BUILD)/tidy/%.ok: % $(C_HEADERS) .clang-tidy mk/lint.mk
+	@echo clang-tidy $<
+	@mkdir -p $(@D)
+	@clang-tidy --quiet $< -- $(TIDY_FLAGS) >$@.log 2>&1 || { cat $@.log; exit 1; }
+	@mv $@.log $@
+
+format: setup-lint
+	@clang-format -i $(C_FILES)
+	$(PYTHON) -m ruff check --quiet --select I --fix
+	$(PYTHON) -m ruff format
