@@ -1,0 +1,26 @@
+"""Runs deep-learning operations that do not fit in device memory, tile by tile.
+
+`tilespill.lowlevel` is the C API, call for call.
+"""
+
+from tilespill.errors import (
+    ArgumentError,
+    CancelledError,
+    DeviceError,
+    Error,
+    FileError,
+    InternalError,
+    LibraryError,
+    OutOfMemoryError,
+)
+
+__all__ = [
+    "ArgumentError",
+    "CancelledError",
+    "DeviceError",
+    "Error",
+    "FileError",
+    "InternalError",
+    "LibraryError",
+    "OutOfMemoryError",
+]

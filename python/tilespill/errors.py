@@ -1,0 +1,33 @@
+"""One exception for each failing ts_status, and one for a library that does not load."""
+
+
+class Error(Exception):
+    """The base of tilespill's exceptions."""
+
+
+class ArgumentError(Error, ValueError):
+    """The call was refused before anything was written."""
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """A budget is too small, or the system refused memory."""
+
+
+class DeviceError(Error, RuntimeError):
+    """A device is missing, failed, or stopped answering."""
+
+
+class FileError(Error, OSError):
+    """A file cannot be read or written, or is malformed."""
+
+
+class CancelledError(Error):
+    """The call was asked to stop."""
+
+
+class InternalError(Error, RuntimeError):
+    """A bug in tilespill."""
+
+
+class LibraryError(Error, OSError):
+    """The shared library is missing, does not load, or has the wrong version."""

@@ -1,0 +1,84 @@
+"""Carries exceptions from Python callbacks, and from Ctrl-C, across the C library."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+from tilespill.lowlevel import abi
+
+Progress: TypeAlias = Callable[[int, int], object]
+Allocate: TypeAlias = Callable[[int, int], int | None]
+Release: TypeAlias = Callable[[int, int, int], object]
+
+
+class _Trap:
+    """Keeps the first exception of a call. ctypes would print it and carry on."""
+
+    def __init__(self) -> None:
+        self.caught: BaseException | None = None
+
+    def call(self, function: Callable[..., Any], *arguments: object) -> Any:
+        try:
+            return function(*arguments)
+        except BaseException as error:
+            if self.caught is None:
+                self.caught = error
+            return None
+
+
+class Callbacks:
+    """A context's C function pointers. They must outlive it."""
+
+    def __init__(
+        self, progress: Progress | None, allocate: Allocate | None, release: Release | None
+    ) -> None:
+        # The closures hold the trap and not self: no cycle delays the freeing of a context.
+        self._trap = trap = _Trap()
+
+        def on_progress(_: int | None, done: int, total: int) -> int:
+            if progress and trap.caught is None:
+                trap.call(progress, done, total)
+            return trap.caught is not None
+
+        def on_allocate(_: int | None, device: int, size: int) -> int | None:
+            return trap.call(_lend, allocate, device, size) if trap.caught is None else None
+
+        def on_release(_: int | None, device: int, address: int, size: int) -> None:
+            if release:
+                trap.call(release, device, address, size)
+
+        # Progress is always followed, since that is how Ctrl-C stops a call.
+        self.progress = abi.ProgressFn(on_progress)
+        self.allocate = abi.AllocateFn(on_allocate) if allocate else abi.AllocateFn()
+        self.release = abi.ReleaseFn(on_release) if release else abi.ReleaseFn()
+
+    @contextmanager
+    def propagating(self) -> Iterator[None]:
+        """Surrounds a C call, and raises afterwards what a callback raised during it."""
+        try:
+            with self._trapping_interrupts():
+                yield
+        finally:
+            caught, self._trap.caught = self._trap.caught, None
+            if caught is not None:
+                raise caught
+
+    @contextmanager
+    def _trapping_interrupts(self) -> Iterator[None]:
+        # Python would run the handler on entering the next callback, before any `try` in it.
+        handler = signal.getsignal(signal.SIGINT)
+        if threading.current_thread() is not threading.main_thread() or not callable(handler):
+            yield
+            return
+        signal.signal(signal.SIGINT, lambda *arguments: self._trap.call(handler, *arguments))
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, handler)
+
+
+def _lend(allocate: Allocate, device: int, size: int) -> int | None:
+    address = allocate(device, size)
+    return None if address is None else abi.integer("the lent address", address, least=0)

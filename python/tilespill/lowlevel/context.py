@@ -1,0 +1,167 @@
+"""The context: devices, budgets, and the report of the latest call."""
+
+import ctypes
+import json
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from typing import Any
+
+from tilespill.errors import ArgumentError
+from tilespill.lowlevel import abi
+from tilespill.lowlevel.callbacks import Allocate, Callbacks, Progress, Release
+from tilespill.lowlevel.library import check, load
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The latest successful call in numbers: ts_report."""
+
+    devices_used: int
+    stages: int
+    tiles: int
+    replans: int
+    operand_bytes: int
+    device_budget_bytes: int
+    peak_device_bytes: int
+    peak_host_bytes: int
+    bytes_to_device: int
+    bytes_from_device: int
+    halo_overhead: float
+    plan_seconds: float
+    run_seconds: float
+
+
+class Context:
+    """Opens devices. An option left at None takes its TILESPILL_* variable, then its default.
+
+    A budget is a number of bytes, or text such as "2GiB" or "80%". `progress(done, total)` is
+    called as tiles finish. `allocate(device, bytes)` lends an arena, as an address aligned to 256
+    bytes or None to refuse, and `release(device, address, bytes)` takes it back. An exception in
+    any of them cancels the call and is raised from it. Threads that share a context take turns.
+    """
+
+    _handle = ctypes.c_void_p()
+
+    def __init__(
+        self,
+        devices: str | None = None,
+        *,
+        device_memory: int | str | None = None,
+        host_memory: int | str | None = None,
+        threads: int | None = None,
+        allow_tf32: bool = False,
+        deterministic: bool = False,
+        plan_only: bool = False,
+        timeout_s: float | None = None,
+        trace_path: str | os.PathLike[str] | None = None,
+        progress: Progress | None = None,
+        allocate: Allocate | None = None,
+        release: Release | None = None,
+    ) -> None:
+        self._callbacks = Callbacks(progress, allocate, release)
+        self._lock = threading.RLock()
+        self._in_call = False
+        self._process = os.getpid()
+        options = abi.ContextOptions(
+            devices=None if devices is None else os.fsencode(devices),
+            device_budget=_budget("device_memory", device_memory),
+            host_budget=_budget("host_memory", host_memory),
+            threads=0 if threads is None else abi.integer("threads", threads, least=1, bits=32),
+            allow_tf32=bool(allow_tf32),
+            deterministic=bool(deterministic),
+            plan_only=bool(plan_only),
+            timeout_s=timeout_s or 0,
+            trace_path=None if trace_path is None else os.fsencode(trace_path),
+            progress=self._callbacks.progress,
+            allocate=self._callbacks.allocate,
+            release=self._callbacks.release,
+        )
+        self._handle = ctypes.c_void_p()
+        check(load().ts_context_create(options, self._handle))
+
+    def __enter__(self) -> "Context":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Frees the context. It does nothing the second time, or in a forked child."""
+        if self._handle and os.getpid() == self._process:
+            with self._turn():
+                handle, self._handle = self._handle, ctypes.c_void_p()
+                load().ts_context_destroy(handle)
+
+    def trim(self) -> None:
+        """Hands back the arenas, staging memory and cached plans until the next call."""
+        self.call("ts_context_trim")
+
+    def summary(self) -> Summary:
+        """The latest successful call in numbers; all zero before the first."""
+        report = abi.Report()
+        self.call("ts_report_get", report)
+        return Summary(*(getattr(report, field.name) for field in fields(Summary)))
+
+    def report(self) -> dict[str, Any]:
+        """The latest successful call in full: devices, tile grids, bytes moved and peaks."""
+        return dict(json.loads(self._format("ts_report_format", abi.Format.FORMAT_JSON)))
+
+    def report_text(self) -> str:
+        return self._format("ts_report_format", abi.Format.FORMAT_TEXT)
+
+    def devices(self) -> dict[str, Any]:
+        """The devices, their free memory and their budgets."""
+        return dict(json.loads(self._format("ts_devices_format", abi.Format.FORMAT_JSON)))
+
+    def devices_text(self) -> str:
+        return self._format("ts_devices_format", abi.Format.FORMAT_TEXT)
+
+    def call(self, function: str, *arguments: object) -> None:
+        """Calls a function of `abi.FUNCTIONS` that takes the context first."""
+        with self._turn():
+            if not self._handle:
+                raise ArgumentError("the context is closed")
+            status = getattr(load(), function)(self._handle, *arguments)
+        check(status)
+
+    def _format(self, function: str, form: abi.Format) -> str:
+        text = ctypes.c_char_p()
+        # The text is only borrowed until the context's next call, which may be another thread's.
+        with self._lock:
+            self.call(function, form, text)
+            return (text.value or b"").decode(errors="replace")
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        if os.getpid() != self._process:
+            raise ArgumentError("a context does not survive fork(); make a new one in the child")
+        with self._lock:
+            if self._in_call:
+                raise ArgumentError("a callback may not use its own context")
+            try:
+                self._in_call = True
+                with self._callbacks.propagating():
+                    yield
+            finally:
+                self._in_call = False
+
+
+def parse_budget(text: str) -> int | float:
+    """Reads a size as the library does: "2GiB" gives bytes, and "80%" gives the float 0.8."""
+    budget = _budget("the size", text)
+    return float(budget.fraction) or int(budget.bytes)
+
+
+def _budget(name: str, size: int | str | None) -> abi.Budget:
+    budget = abi.Budget()
+    if isinstance(size, str):
+        check(load().ts_budget_parse(size.encode(), budget))
+    elif size is not None:
+        budget.bytes = abi.integer(name, size, least=1)
+    return budget

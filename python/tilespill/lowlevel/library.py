@@ -1,0 +1,63 @@
+"""Finds and loads libtilespill, and turns its statuses into exceptions."""
+
+import ctypes
+import functools
+import os
+from pathlib import Path
+
+from tilespill import errors
+from tilespill.lowlevel import abi
+
+_SONAME = f"libtilespill.so.{abi.VERSION_MAJOR}"
+
+EXCEPTIONS: dict[int, type[errors.Error]] = {
+    abi.Status.ERR_ARGUMENT: errors.ArgumentError,
+    abi.Status.ERR_MEMORY: errors.OutOfMemoryError,
+    abi.Status.ERR_DEVICE: errors.DeviceError,
+    abi.Status.ERR_FILE: errors.FileError,
+    abi.Status.ERR_CANCELLED: errors.CancelledError,
+    abi.Status.ERR_INTERNAL: errors.InternalError,
+}
+
+
+def locate() -> str:
+    """TILESPILL_LIBRARY, else the checkout's build/, else a name for the system's loader."""
+    if given := os.environ.get("TILESPILL_LIBRARY"):
+        return given
+    python_folder = Path(__file__).resolve().parents[2]
+    built = python_folder.parent / "build" / _SONAME
+    return str(built) if python_folder.name == "python" and built.exists() else _SONAME
+
+
+@functools.cache
+def load() -> ctypes.CDLL:
+    """Loads on first use, so that a PyTorch imported by then lends its OpenMP and cuDNN."""
+    path = locate()
+    try:
+        library = ctypes.CDLL(path)
+        for name, (result, *arguments) in abi.FUNCTIONS.items():
+            function = getattr(library, name)
+            function.restype, function.argtypes = result, arguments
+    except (OSError, AttributeError) as error:
+        raise errors.LibraryError(
+            f"cannot load {path}: {error}. Run `make` in the checkout, or set TILESPILL_LIBRARY "
+            "to the path of libtilespill.so."
+        ) from error
+    found = library.ts_version().decode()
+    if not found.startswith(f"{abi.VERSION_MAJOR}."):
+        raise errors.LibraryError(
+            f"{path} is version {found}, but this package needs {abi.VERSION_MAJOR}.x"
+        )
+    return library
+
+
+def check(status: int) -> None:
+    """Call it straight after the ts_ function, on the same thread."""
+    if status != abi.Status.OK:
+        message = load().ts_error_message().decode(errors="replace")
+        raise EXCEPTIONS.get(status, errors.Error)(message)
+
+
+def version() -> str:
+    """The loaded library's version, as "major.minor.patch"."""
+    return str(load().ts_version().decode())

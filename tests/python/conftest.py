@@ -1,0 +1,32 @@
+"""Points the tests at one build, and gives them its devices.
+
+`make test-python` sets TS_TEST_BUILD (the build folder) and TS_TEST_CUDA (what the device "cuda"
+is: standins, real or none).
+"""
+
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / os.environ.get("TS_TEST_BUILD", "build")
+
+# The options of whoever runs the tests must not reach them, or the commands that they start.
+for option in ("DEVICE_MEMORY", "HOST_MEMORY", "THREADS", "TRACE"):
+    os.environ.pop(f"TILESPILL_{option}", None)
+os.environ["TILESPILL_DEVICES"] = "cpu"
+os.environ["TILESPILL_CHECK_PLANS"] = "1"
+os.environ["TILESPILL_LIBRARY"] = str(BUILD / "libtilespill.so")
+
+
+@pytest.fixture(scope="session")
+def root():
+    return ROOT
+
+
+@pytest.fixture(params=["cpu", "cpu-staged", "cuda"])
+def device(request):
+    if request.param == "cuda" and os.environ.get("TS_TEST_CUDA", "none") == "none":
+        pytest.skip("the build has no CUDA device, or pytest was not started by make")
+    return request.param

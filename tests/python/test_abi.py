@@ -1,0 +1,91 @@
+"""The ctypes declarations agree with the headers, as the C compiler reads them."""
+
+import ctypes
+import dataclasses
+import os
+import re
+import shlex
+import subprocess
+
+import pytest
+
+from tilespill.lowlevel import Summary, abi, library
+
+STRUCTS = {
+    "ts_tensor": abi.Tensor,
+    "ts_budget": abi.Budget,
+    "ts_context_options": abi.ContextOptions,
+    "ts_conv_options": abi.ConvOptions,
+    "ts_report": abi.Report,
+}
+ENUMS = [abi.Status, abi.Dtype, abi.Layout, abi.Memory, abi.Format]
+SCALARS = {
+    ctypes.c_int32: "int32_t",
+    ctypes.c_int64: "int64_t",
+    ctypes.c_uint64: "uint64_t",
+    ctypes.c_double: "double",
+}
+
+
+@pytest.fixture
+def compiler_agrees(root):
+    def check(claims):
+        lines = ["#include <stddef.h>", "#include <tilespill/tilespill.h>"]
+        lines += [f'_Static_assert({claim}, "{claim}");' for claim in claims]
+        command = [*shlex.split(os.environ.get("CC", "cc")), "-std=c11", "-fsyntax-only"]
+        command += ["-I", root / "include", "-x", "c", "-"]
+        result = subprocess.run(command, input="\n".join(lines), text=True, capture_output=True)
+        assert result.returncode == 0, result.stderr
+
+    return check
+
+
+@pytest.fixture
+def headers(root):
+    text = "".join(path.read_text() for path in (root / "include" / "tilespill").glob("*.h"))
+    return re.sub(r"/\*.*?\*/", "", text, flags=re.DOTALL)
+
+
+def claims_about(name, struct):
+    yield f"sizeof({name}) == {ctypes.sizeof(struct)}"
+    for field, kind in struct._fields_:
+        member = f"(({name} *)0)->{field}"
+        yield f"offsetof({name}, {field}) == {getattr(struct, field).offset}"
+        yield f"sizeof({member}) == {ctypes.sizeof(kind)}"
+        if kind in SCALARS:
+            yield f"_Generic({member}, {SCALARS[kind]}: 1, default: 0)"
+
+
+@pytest.mark.parametrize("name", STRUCTS)
+def test_a_struct_has_the_compilers_layout(name, compiler_agrees):
+    compiler_agrees(claims_about(name, STRUCTS[name]))
+
+
+def test_constants_have_the_headers_values(compiler_agrees):
+    values = {member.name: member.value for enum in ENUMS for member in enum}
+    values |= {n: getattr(abi, n) for n in ("VERSION_MAJOR", "MAX_RANK", "MAX_SPATIAL_AXES")}
+    compiler_agrees(f"TS_{name} == {value}" for name, value in values.items())
+
+
+def test_every_enumerator_is_declared(headers):
+    declared = {member.name for enum in ENUMS for member in enum}
+    assert set(re.findall(r"\bTS_(\w+) = \d", headers)) == declared
+
+
+def test_every_function_is_declared_with_its_number_of_arguments(headers):
+    in_headers = {
+        name: 0 if arguments == "void" else arguments.count(",") + 1
+        for name, arguments in re.findall(r"^TS_API [^(]*\b(ts_\w+)\(([^)]*)\)", headers, re.M)
+        if not name.startswith("ts_npy_")
+    }
+    assert {name: len(types) - 1 for name, types in abi.FUNCTIONS.items()} == in_headers
+
+
+def test_every_failing_status_has_its_own_exception():
+    assert set(library.EXCEPTIONS) == set(abi.Status) - {abi.Status.OK}
+    assert len(set(library.EXCEPTIONS.values())) == len(library.EXCEPTIONS)
+
+
+def test_the_summary_has_every_field_of_the_report():
+    names = [field.name for field in dataclasses.fields(Summary)]
+    assert ["struct_size", *names] == [name for name, _ in abi.Report._fields_]
