@@ -1,0 +1,107 @@
+"""scripts/setup, on a pretend machine whose PATH holds only the fakes below."""
+
+import shutil
+import subprocess
+
+import pytest
+
+# A package is installed when a file of its name is in $STATE.
+FAKES = {
+    "id": "echo ${FAKE_UID:-0}",
+    "sudo": 'echo sudo >>"$STATE/log"; exec "$@"',
+    "cc": """
+        case "$*" in --version) echo gcc ;; *-I/opt/dnnl*) ;;
+        *-ldnnl*) cat >/dev/null; test -e "$STATE/libdnnl-dev"; exit ;; esac
+        test "$1" = --version || cat >/dev/null""",
+    "apt-get": """
+        case "$*" in *install*) ;; *) exit ;; esac
+        sleep "${DELAY:-0}"
+        for word; do case $word in lib*) echo "apt $word" >>"$STATE/log"
+            test -n "$USELESS" || : >"$STATE/$word" ;; esac; done""",
+    "python": """
+        case "$*" in '-c ' | '-c import numpy') ;; '-c import torch') test -e "$STATE/torch" ;;
+        '-m pip install --quiet torch') echo "pip torch" >>"$STATE/log"; : >"$STATE/torch" ;;
+        *) exit 1 ;; esac""",
+}
+TOOLS = ["bash", "cat", "dirname", "env", "flock", "mktemp", "rm", "sleep"]
+
+
+class Machine:
+    def __init__(self, root, folder):
+        self.folder, self.bin = folder, folder / "bin"
+        self.bin.mkdir()
+        (folder / "log").touch()
+        (folder / "scripts").mkdir()
+        self.script = shutil.copy(root / "scripts" / "setup", folder / "scripts")
+        for tool in TOOLS:
+            (self.bin / tool).symlink_to(shutil.which(tool))
+        for name, body in FAKES.items():
+            (self.bin / name).write_text(f"#!/bin/sh\n{body}\n")
+            (self.bin / name).chmod(0o755)
+
+    def start(self, group, **variables):
+        environment = {"PATH": self.bin, "STATE": self.folder, **variables}
+        return subprocess.Popen(
+            [self.script, group], env=environment, text=True, stderr=subprocess.PIPE
+        )
+
+    def setup(self, group, **variables):
+        """Returns the exit status and what was said."""
+        process = self.start(group, **variables)
+        said = process.communicate()[1]
+        return process.returncode, said
+
+    def log(self):
+        return (self.folder / "log").read_text().splitlines()
+
+
+@pytest.fixture
+def machine(root, tmp_path):
+    return Machine(root, tmp_path)
+
+
+def test_only_what_is_missing_is_installed_and_only_once(machine):
+    assert machine.setup("build") == (0, "setup: installing with apt-get: libdnnl-dev\n")
+    assert machine.setup("build") == (0, "")
+    assert machine.log() == ["apt libdnnl-dev"]
+
+
+def test_parallel_runs_install_once(machine):
+    processes = [machine.start("build", DELAY="0.2") for _ in range(3)]
+    for process in processes:
+        process.communicate()
+
+    assert [process.returncode for process in processes] == [0, 0, 0]
+    assert machine.log() == ["apt libdnnl-dev"]
+
+
+def test_a_library_given_through_the_flags_counts(machine):
+    assert machine.setup("build", CPPFLAGS="-I/opt/dnnl") == (0, "")
+
+
+def test_a_user_goes_through_sudo(machine):
+    assert machine.setup("build", FAKE_UID="1000")[0] == 0
+    assert machine.log()[-2:] == ["sudo", "apt libdnnl-dev"]
+
+
+@pytest.mark.parametrize("absent", ["apt-get", "sudo"])
+def test_where_it_cannot_install_it_says_what_to(machine, absent):
+    (machine.bin / absent).unlink()
+
+    status, said = machine.setup("build", FAKE_UID="1000")
+
+    assert (status, machine.log()) == (1, [])
+    assert "libdnnl-dev" in said
+
+
+def test_an_install_that_does_not_help_is_an_error(machine):
+    status, said = machine.setup("build", USELESS="1")
+
+    assert status == 1
+    assert "still not usable: libdnnl-dev" in said
+
+
+def test_a_given_python_gets_the_packages(machine):
+    assert machine.setup("bench", PYTHON="python")[0] == 0
+    assert machine.log() == ["pip torch"]
+    assert not (machine.folder / ".venv").exists()
