@@ -1,0 +1,1 @@
+"""The benchmark: tilespill beside its peers. docs/benchmarks.md gives the method."""

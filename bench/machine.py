@@ -1,0 +1,41 @@
+"""Sets a process up for measuring, and says what it measures on."""
+
+import hashlib
+import platform
+import re
+from pathlib import Path
+
+import torch
+
+from bench.workload import Settings
+from tilespill.lowlevel import library
+
+
+def configure(settings: Settings) -> None:
+    torch.set_num_threads(settings.threads)
+    # PyTorch gets its fastest cuDNN kernels, in the true float32 that tilespill uses by default.
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = False
+
+
+def finish_queued_work(settings: Settings) -> None:
+    if settings.device == "cuda":
+        torch.cuda.synchronize()
+
+
+def describe(settings: Settings) -> str:
+    """Figures are only ever kept together when this text is the same for all of them."""
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    hardware = f"{settings.threads} threads of {model[1] if model else platform.machine()}"
+    if settings.device == "cuda":
+        hardware = f"{torch.cuda.get_device_name(0)} and {hardware}"
+    return (
+        f"{hardware}; PyTorch {torch.__version__}; tilespill {library.version()} "
+        f"(build {_library_digest()}); medians of {settings.repeats} runs"
+    )
+
+
+def _library_digest() -> str:
+    library.load()
+    mapped = re.findall(r"/.*/libtilespill\.so.*", Path("/proc/self/maps").read_text())
+    return hashlib.sha256(Path(mapped[0]).read_bytes()).hexdigest()[:8]
