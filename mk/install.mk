@@ -18,7 +18,7 @@ install_template = sed -e 's|@PREFIX@|$(PREFIX)|' -e 's|@LIBDIR@|$(LIBDIR)|' \
 	-e 's|@INCLUDEDIR@|$(INCLUDEDIR)|' -e 's|@VERSION@|$(VERSION)|' -e 's|@SONAME@|$(SONAME)|' \
 	-e 's|@MAJOR@|$(call version_part,MAJOR)|' -e 's|@PRIVATE_LIBS@|$(PRIVATE_LIBS)|' \
 	-e "s|@LIB_TO_INCLUDE@|$$(realpath -ms --relative-to='$(LIBDIR)' '$(INCLUDEDIR)')|" \
-	mk/install/$(notdir $(1)).in | install -D -m 644 /dev/stdin '$(DESTDIR)$(LIBDIR)/$(1)'
+	mk/install/$(notdir $(1)).in >'$(DESTDIR)$(LIBDIR)/$(1)' && chmod 644 '$(DESTDIR)$(LIBDIR)/$(1)'
 
 # Without this the loader does not find a new library in /usr/local/lib.
 refresh_loader = $(if $(DESTDIR),,if [ "$$(id -u)" = 0 ]; then $(LDCONFIG) || true; fi)
@@ -30,6 +30,7 @@ install: $(STATIC_LIB) $(SHARED_LIB) $(CLI)
 	install -D -m 644 -t '$(DESTDIR)$(LIBDIR)' $(STATIC_LIB) $(SHARED_LIB).$(VERSION)
 	ln -sf libtilespill.so.$(VERSION) '$(DESTDIR)$(LIBDIR)/$(SONAME)'
 	ln -sf $(SONAME) '$(DESTDIR)$(LIBDIR)/libtilespill.so'
+	install -d '$(DESTDIR)$(LIBDIR)/pkgconfig' '$(DESTDIR)$(LIBDIR)/cmake/tilespill'
 	@$(call install_template,pkgconfig/tilespill.pc)
 	@$(call install_template,cmake/tilespill/tilespill-config.cmake)
 	@$(call install_template,cmake/tilespill/tilespill-config-version.cmake)
