@@ -1,0 +1,23 @@
+/* tilespill devices */
+#include <stddef.h>
+
+#include "cli/context.h"
+
+static cli_outcome run(const cli_arguments *arguments)
+{
+    ts_context *context = NULL;
+    CLI_TRY(cli_context_open(arguments, (ts_context_options)TS_CONTEXT_OPTIONS_INIT, &context));
+    cli_outcome outcome = cli_context_print(arguments, context, ts_devices_format);
+    ts_context_destroy(context);
+    return outcome;
+}
+
+const cli_command cli_devices_command = {
+    .name = "devices",
+    .summary = "list the devices, their free memory and their budgets",
+    .details = "Lists the devices that a run with these options would use, and why, with their\n"
+               "free memory and their budgets.\n",
+    .example = "tilespill devices --device-memory 80%",
+    .groups = { &cli_context_options },
+    .run = run,
+};

@@ -1,0 +1,47 @@
+#include "cli/outcome.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "cli/json.h"
+
+static ts_status recorded_status;
+static char recorded_message[2048];
+
+void cli_record(ts_status status, const char *format, ...)
+{
+    recorded_status = status;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(recorded_message, sizeof recorded_message, format, arguments);
+    va_end(arguments);
+}
+
+static const char *kind_of(ts_status status)
+{
+    switch (status) {
+    case TS_ERR_ARGUMENT:
+        return "argument";
+    case TS_ERR_MEMORY:
+        return "memory";
+    case TS_ERR_DEVICE:
+        return "device";
+    case TS_ERR_FILE:
+        return "file";
+    case TS_ERR_CANCELLED:
+        return "cancelled";
+    default:
+        return "internal";
+    }
+}
+
+void cli_print_failure(cli_outcome outcome, bool json)
+{
+    fprintf(stderr, "tilespill: %s\n", recorded_message);
+    if (!json)
+        return;
+    printf("{\"error\": {\"kind\": \"%s\", \"message\": ",
+           outcome == CLI_USAGE ? "usage" : kind_of(recorded_status));
+    cli_print_json_string(recorded_message);
+    puts("}}");
+}

@@ -1,0 +1,17 @@
+/* Signals that arrive while an output is being written. */
+#ifndef TS_CLI_SIGNALS_H
+#define TS_CLI_SIGNALS_H
+
+#include <stdbool.h>
+
+/* From here on, Ctrl-C, SIGTERM and SIGHUP only ask the work to stop, so that it can clean up; a
+ * second one of a kind kills. A mapped file that fails gives a message, not a bare bus error. */
+void cli_signals_catch(bool json);
+
+bool cli_signals_ask_to_stop(void);
+
+/* Dies of the signal that was caught, if any: a shell ends its loop for that, and not for an exit
+ * code. */
+void cli_signals_deliver(void);
+
+#endif
