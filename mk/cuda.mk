@@ -1,2 +1,69 @@
-# The CUDA device.
+# The CUDA device, built where nvcc and cuDNN 9's headers are found. CUDA=0 leaves it out, and
+# CUDA=1 insists on it. docs/cuda.md lists the other variables.
+#
+# Sets WITH_CUDA to 1 or nothing and, with CUDA, CUDA_HOME, NVCC, CUDA_CPPFLAGS and KERNEL_SOURCES.
+WITH_CUDA :=
+
+ifneq ($(CUDA),0)
+ifeq ($(CUDA_HOME),)
+CUDA_HOME := $(patsubst %/bin/nvcc,%,$(realpath \
+	$(firstword $(shell command -v nvcc) /usr/local/cuda/bin/nvcc)))
+endif
+NVCC ?= $(if $(CUDA_HOME),$(wildcard $(CUDA_HOME)/bin/nvcc))
+
+# Naming /usr/include as a system directory would break the C++ library's own includes.
+cuda_includes := $(filter-out /usr/include,$(wildcard $(if $(CUDNN_HOME),$(CUDNN_HOME)/include) \
+	$(CUDA_HOME)/include $(CUDA_HOME)/targets/*/include))
+cuda_flags := $(addprefix -isystem ,$(cuda_includes))
+# cudnn_graph.h came with cuDNN 9. The compiler also looks where distributions put it.
+WITH_CUDA := $(if $(NVCC),$(shell $(CC) $(cuda_flags) $(CPPFLAGS) -include cuda.h \
+	-include cudnn_graph.h -E -x c /dev/null >/dev/null 2>&1 && echo 1))
+endif
+
+ifeq ($(WITH_CUDA),1)
+CUDA_CPPFLAGS := $(cuda_flags)
+TS_CPPFLAGS += -DTS_WITH_CUDA
+
+# Machine code runs on later GPUs of the same major version, so the first of each will do. PTX for
+# the oldest covers every other GPU, at the cost of a compilation by the driver.
+ifeq ($(CUDA_ARCHS),)
+CUDA_ARCHS := $(shell $(NVCC) --list-gpu-code | sed -n 's/^sm_\([0-9]*\)$$/\1/p' | sort -n | \
+	awk '!seen[int($$1 / 10)]++')
+endif
+# All are assembled from that one PTX: the kernels wait on memory, and gain nothing from later ones.
+ptx_arch := compute_$(firstword $(CUDA_ARCHS))
+TS_NVCCFLAGS := -std=c++17 -Iinclude -Isched -Wno-deprecated-gpu-targets \
+	-Xcompiler -Wall,-Wextra $(if $(WERROR),-Xcompiler -Werror -Werror all-warnings) \
+	-arch $(ptx_arch) $(addprefix -code ,$(ptx_arch) $(CUDA_ARCHS:%=sm_%))
+
+KERNEL_SOURCES := $(sort $(wildcard sched/device/cuda/*.cu sched/ops/*/cuda*.cu))
+CUDA_OBJECTS := $(CUDA_SOURCES:%.c=$(BUILD)/%.o)
+FATBINS := $(KERNEL_SOURCES:%.cu=$(BUILD)/%.fatbin)
+LIB_OBJECTS += $(CUDA_OBJECTS) $(FATBINS:=.o)
+
+$(CUDA_OBJECTS): TS_CPPFLAGS += $(CUDA_CPPFLAGS)
+
+$(BUILD)/%.fatbin: %.cu mk/cuda.mk | $(SETUP_BUILD)
+	@mkdir -p $(@D)
+	$(NVCC) $(TS_NVCCFLAGS) $(NVCCFLAGS) -MMD -MP -MT $@ -MF $@.d -fatbin $< -o $@
+
+# sched/ops/relu/cuda.cu becomes the array ts_fatbin_ops_relu_cuda, in words for the alignment.
+$(BUILD)/sched/%.fatbin.o: $(BUILD)/sched/%.fatbin
+	@{ echo '#include <stdint.h>'; echo 'const uint64_t ts_fatbin_$(subst /,_,$*)[] = {'; \
+		od -An -v -tx8 $< | sed 's/ \([0-9a-f]\{16\}\)/0x\1,/g'; echo '};'; } >$(@:.o=.c)
+	$(CC) -fPIC -fvisibility=hidden $(CFLAGS) -c $(@:.o=.c) -o $@
+else ifeq ($(CUDA),1)
+$(error CUDA=1, but nvcc or cuDNN 9's headers were not found; set CUDA_HOME or CUDNN_HOME)
+else
 LIB_OBJECTS += $(BUILD)/sched/device/cuda/absent.o
+endif
+
+# Any file may test TS_WITH_CUDA, so all depend on a stamp that is named after these choices.
+CUDA_STAMP := $(BUILD)/cuda-choice/$(firstword $(shell \
+	echo '$(if $(WITH_CUDA),$(NVCC) $(CUDA_CPPFLAGS) $(CUDA_ARCHS))' | cksum))
+
+$(CUDA_STAMP):
+	@rm -rf $(@D) && mkdir -p $(@D) && touch $@
+
+$(LIB_OBJECTS) $(CLI_OBJECTS) $(FATBINS): $(CUDA_STAMP)
+$(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/*.c tests/*/*.c)): $(CUDA_STAMP)

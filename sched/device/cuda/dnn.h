@@ -2,6 +2,8 @@
 #ifndef TS_DEVICE_CUDA_DNN_H
 #define TS_DEVICE_CUDA_DNN_H
 
+#include <stdbool.h>
+
 #include <cudnn_graph.h>
 
 #include "core/status.h"
@@ -28,6 +30,8 @@ typedef struct ts_dnn {
 
 /* Loads cuDNN on the first call, from any thread. It is never unloaded. */
 ts_status ts_dnn_load(const ts_dnn **out);
+
+bool ts_dnn_out_of_memory(cudnnStatus_t result);
 
 /* The status for the result of `call`, with a message that starts with `subject`. */
 ts_status ts_dnn_check(const char *subject, const char *call, cudnnStatus_t result);

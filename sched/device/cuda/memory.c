@@ -1,0 +1,82 @@
+#include "device/cuda/memory.h"
+
+#include "core/integer.h"
+#include "core/text.h"
+#include "device/cuda/stream.h"
+
+static CUdeviceptr address_of(const void *pointer)
+{
+    return (CUdeviceptr)(uintptr_t)pointer;
+}
+
+ts_status ts_gpu_memory(ts_device *device, int64_t *free_bytes, int64_t *total_bytes)
+{
+    size_t available = 0;
+    size_t total = 0;
+    ts_status status = TS_DRIVER_CALL(ts_gpu_of(device), cuMemGetInfo, &available, &total);
+    *free_bytes = (int64_t)available;
+    *total_bytes = (int64_t)total;
+    return status;
+}
+
+ts_status ts_gpu_allocate(ts_device *device, int64_t bytes, void **out)
+{
+    *out = NULL;
+    CUdeviceptr address = 0;
+    /* The driver refuses zero bytes. What it gives is aligned to 256, as slots need. */
+    ts_status status =
+        TS_DRIVER_CALL(ts_gpu_of(device), cuMemAlloc, &address, (size_t)ts_max(bytes, 1));
+    if (status != TS_OK)
+        return ts_fail(status, "%s, for %s", ts_error_message(), ts_bytes_label(bytes).text);
+    *out = (void *)(uintptr_t)address;
+    return TS_OK;
+}
+
+void ts_gpu_release(ts_device *device, void *memory, int64_t bytes)
+{
+    (void)bytes;
+    ts_gpu *gpu = ts_gpu_of(device);
+    if (memory && ts_gpu_settle(gpu))
+        gpu->driver->cuMemFree(address_of(memory));
+}
+
+static bool pointer_has(ts_gpu *gpu, const void *address, CUpointer_attribute attribute, int wanted)
+{
+    int value = -1;
+    return gpu->driver->cuPointerGetAttribute(&value, attribute, address_of(address)) ==
+               CUDA_SUCCESS &&
+           value == wanted;
+}
+
+bool ts_gpu_holds(ts_device *device, const void *address)
+{
+    ts_gpu *gpu = ts_gpu_of(device);
+    return pointer_has(gpu, address, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_MEMORYTYPE_DEVICE) &&
+           pointer_has(gpu, address, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, device->ordinal);
+}
+
+bool ts_gpu_pin(ts_device *device, void *memory, int64_t bytes)
+{
+    return bytes > 0 && ts_gpu_of(device)->driver->cuMemHostRegister(
+                            memory, (size_t)bytes, CU_MEMHOSTREGISTER_PORTABLE) == CUDA_SUCCESS;
+}
+
+void ts_gpu_unpin(ts_device *device, void *memory)
+{
+    ts_gpu *gpu = ts_gpu_of(device);
+    if (ts_gpu_settle(gpu))
+        gpu->driver->cuMemHostUnregister(memory);
+}
+
+ts_status ts_gpu_transfer(ts_stream *stream, const ts_transfer *transfer)
+{
+    ts_gpu *gpu = ts_gpu_of(stream->device);
+    CUstream handle = ts_gpu_stream_handle(stream);
+    CUdeviceptr address = address_of(transfer->device);
+    size_t bytes = (size_t)transfer->bytes;
+    if (bytes == 0)
+        return TS_OK;
+    if (transfer->to_device)
+        return TS_DRIVER_CALL(gpu, cuMemcpyHtoDAsync, address, transfer->host, bytes, handle);
+    return TS_DRIVER_CALL(gpu, cuMemcpyDtoHAsync, transfer->host, address, bytes, handle);
+}
