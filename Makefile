@@ -67,6 +67,7 @@ demo: $(BUILD)/examples/demo
 clean:
 	rm -rf $(BUILD)
 
+include mk/standins.mk
 include mk/test.mk
 include mk/python.mk
 include mk/install.mk

@@ -60,7 +60,9 @@ typedef struct standin_control {
     void (*stall)(bool stalled);
     /* Makes cuDNN's heuristics return no engines. */
     void (*withhold_engines)(bool withhold);
-    /* Undoes the five above, and clears faults. */
+    /* Makes cuDNN answer "not supported" when a plan that it has built is executed. */
+    void (*refuse_plans)(bool refuse);
+    /* Undoes the six above, and clears faults. */
     void (*restore)(void);
 
     void (*read_counters)(standin_counters *out);
