@@ -5,6 +5,10 @@
 
 #include "standins/driver/state.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 #define SONAME "libcudnn.so.9"
 #ifndef STANDIN_CUDNN_FOLDER
 #define STANDIN_CUDNN_FOLDER ""
@@ -31,6 +35,23 @@ static void *symbol(void *library, const char *name)
     return address;
 }
 
+#ifdef __SANITIZE_ADDRESS__
+/* With no GPU, cuDNN 9.19 leaks a cuBLASLt handle for some of the engines that it ranks. Callers'
+ * own leaks still show, in the count of descriptors. */
+static __typeof__(cudnnBackendGetAttribute) *leaky_get_attribute;
+
+static cudnnStatus_t get_attribute(cudnnBackendDescriptor_t descriptor,
+                                   cudnnBackendAttributeName_t name,
+                                   cudnnBackendAttributeType_t type, int64_t room, int64_t *count,
+                                   void *values)
+{
+    __lsan_disable();
+    cudnnStatus_t status = leaky_get_attribute(descriptor, name, type, room, count, values);
+    __lsan_enable();
+    return status;
+}
+#endif
+
 static void load(void)
 {
     /* Two copies in one process would mix up their parts, so PyTorch's comes first. */
@@ -42,6 +63,10 @@ static void load(void)
 #define LOAD(name) real.name = symbol(library, #name);
     STANDIN_REAL_FUNCTIONS(LOAD)
 #undef LOAD
+#ifdef __SANITIZE_ADDRESS__
+    leaky_get_attribute = real.cudnnBackendGetAttribute;
+    real.cudnnBackendGetAttribute = get_attribute;
+#endif
 }
 
 const standin_real_dnn *standin_real(void)
