@@ -58,12 +58,15 @@ else
 LIB_OBJECTS += $(BUILD)/sched/device/cuda/absent.o
 endif
 
-# Any file may test TS_WITH_CUDA, so all depend on a stamp that is named after these choices.
-CUDA_STAMP := $(BUILD)/cuda-choice/$(firstword $(shell \
-	echo '$(if $(WITH_CUDA),$(NVCC) $(CUDA_CPPFLAGS) $(CUDA_ARCHS))' | cksum))
+# Any file may test TS_WITH_CUDA, so all depend on a stamp that is rewritten when the choice changes.
+CUDA_STAMP := $(BUILD)/cuda.choice
+cuda_choice := $(strip $(if $(WITH_CUDA),$(NVCC) $(CUDA_CPPFLAGS) $(CUDA_ARCHS),none))
+ifneq ($(cuda_choice),$(shell cat $(CUDA_STAMP) 2>/dev/null))
+.PHONY: $(CUDA_STAMP)
+endif
 
 $(CUDA_STAMP):
-	@rm -rf $(@D) && mkdir -p $(@D) && touch $@
+	@mkdir -p $(@D) && echo '$(cuda_choice)' >$@
 
 $(LIB_OBJECTS) $(CLI_OBJECTS) $(FATBINS): $(CUDA_STAMP)
 $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/*.c tests/*/*.c)): $(CUDA_STAMP)
