@@ -72,7 +72,8 @@ struct ts_op {
 
     /* The rest may be NULL. */
 
-    /* Along an output axis, a tile must lie inside one run of this length or cover whole runs. */
+    /* Along an output axis, tiles do best inside one run of this length, or on whole runs. Along
+     * the channels they must. */
     int64_t (*grain)(const ts_node *node, int axis);
     /* Equal for tiles that are the same problem to a kernel. The default hashes the box sizes. */
     uint64_t (*signature)(const ts_tile *tile);

@@ -6,7 +6,7 @@
 ts_conv_problem ts_conv_problem_of(const ts_tile *tile)
 {
     const ts_node *node = tile->node;
-    const ts_conv_options *conv = ts_conv_parameters(node);
+    const ts_conv_settings *conv = ts_conv_parameters(node);
     const ts_box *image = conv->transposed ? &tile->output : &tile->inputs[TS_CONV_INPUT];
     const ts_box *map = conv->transposed ? &tile->inputs[TS_CONV_INPUT] : &tile->output;
     int64_t per_group = node->output.size[1] / conv->groups;

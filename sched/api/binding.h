@@ -1,0 +1,26 @@
+/* A call's arguments, checked and matched to the devices that will take part. */
+#ifndef TS_API_BINDING_H
+#define TS_API_BINDING_H
+
+#include "api/call.h"
+#include "api/context.h"
+#include "plan/request.h"
+
+typedef struct ts_binding {
+    ts_context *context;
+    ts_request request;
+    ts_machine machine;
+    ts_operand *operands;
+    ts_tensor *tensors;          /* by operand */
+    int devices[TS_MAX_DEVICES]; /* the context's, for each of the machine's */
+    int64_t budgets[TS_MAX_DEVICES];
+    int64_t host_budget_bytes;
+    char left_out[TS_MESSAGE_BYTES];
+} ts_binding;
+
+/* Release the binding after a failure too. It must not move. */
+ts_status ts_binding_create(ts_context *context, const ts_graph *graph,
+                            const ts_argument *arguments, int count, ts_binding *out);
+void ts_binding_release(ts_binding *binding);
+
+#endif

@@ -1,0 +1,174 @@
+#include "api/context.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "core/alloc.h"
+#include "host/limits.h"
+#include "mem/budget.h"
+
+#define CACHED_PLANS 64
+
+static void describe_arenas(ts_context *context)
+{
+    const ts_context_options *options = &context->settings.options;
+    context->host.tier = TS_TIER_HOST;
+    for (int i = 0; i < context->devices.count; i++) {
+        ts_device *device = context->devices.at[i];
+        context->pinned[i] = (ts_arena){ .tier = TS_TIER_PINNED, .device = device };
+        context->arenas[i] =
+            (ts_arena){ .tier = TS_TIER_DEVICE,
+                        .device = device,
+                        .lender = { options->allocate, options->release, options->user, i } };
+    }
+}
+
+static ts_status open_trace(ts_context *context, const char *path)
+{
+    TS_TRY(ts_trace_open(path, &context->trace));
+    for (int i = 0; i < context->devices.count; i++)
+        ts_trace_name_device(context->trace, i, context->devices.at[i]->name);
+    return ts_trace_flush(context->trace);
+}
+
+static ts_status open_context(const ts_context_options *theirs, ts_context *context)
+{
+    ts_context_options *options = &context->settings.options;
+    TS_TRY(ts_settings_read(theirs, &context->settings));
+    ts_device_options device_options = { .threads = options->threads,
+                                         .allow_tf32 = options->allow_tf32,
+                                         .deterministic = options->deterministic,
+                                         .timeout_s = options->timeout_s };
+    TS_TRY(ts_device_list_open(context->settings.devices_origin, options->devices, &device_options,
+                               &context->devices));
+    describe_arenas(context);
+    TS_TRY(ts_runner_create(context->devices.at, context->devices.count, &context->runner));
+    TS_TRY(ts_cache_create(CACHED_PLANS, &context->plans));
+    if (options->trace_path)
+        TS_TRY(open_trace(context, options->trace_path));
+    options->devices = options->trace_path = NULL;
+    return TS_OK;
+}
+
+ts_status ts_context_create(const ts_context_options *options, ts_context **out)
+{
+    if (!out)
+        return ts_fail(TS_ERR_ARGUMENT, "out is NULL; pass the address of a ts_context pointer");
+    *out = NULL;
+    ts_context *context = ts_calloc(1, sizeof *context);
+    if (!context)
+        return TS_ERR_MEMORY;
+    context->process = getpid();
+
+    ts_status status = open_context(options, context);
+    if (status == TS_OK)
+        *out = context;
+    else
+        ts_context_destroy(context);
+    return status;
+}
+
+ts_status ts_context_claim(ts_context *context)
+{
+    if (!context)
+        return ts_fail(TS_ERR_ARGUMENT, "context is NULL; make one with ts_context_create()");
+    if (context->process != getpid())
+        return ts_fail(TS_ERR_ARGUMENT,
+                       "the context belongs to process %d, and this is a forked child; start the "
+                       "child with spawn or exec, and make a context there",
+                       (int)context->process);
+    if (atomic_exchange(&context->in_use, true))
+        return ts_fail(TS_ERR_ARGUMENT,
+                       "the context is in the middle of another call; give each thread its own");
+    return TS_OK;
+}
+
+void ts_context_yield(ts_context *context)
+{
+    context->in_use = false;
+}
+
+ts_status ts_context_device_memory(ts_context *context, int device, ts_memory_state *out)
+{
+    ts_device *d = context->devices.at[device];
+    TS_TRY(d->ops->enter(d));
+    ts_status status = d->ops->memory(d, &out->free_bytes, &out->total_bytes);
+    d->ops->leave(d);
+    TS_TRY(status);
+
+    /* CPU devices draw on one memory, so each has a share of it. */
+    if (d->kind == TS_DEVICE_CPU)
+        out->free_bytes /= context->devices.count;
+    out->free_bytes += context->arenas[device].bytes;
+    out->budget_bytes = ts_budget_resolve(context->settings.options.device_budget, out->free_bytes);
+    return TS_OK;
+}
+
+int64_t ts_context_host_bytes(const ts_context *context)
+{
+    int64_t bytes = context->host.bytes + context->plan_bytes;
+    for (int i = 0; i < context->devices.count; i++)
+        bytes += context->pinned[i].bytes;
+    return bytes;
+}
+
+ts_memory_state ts_context_host_memory(const ts_context *context)
+{
+    ts_memory_state state;
+    ts_host_memory(&state.free_bytes, &state.total_bytes);
+    state.free_bytes += ts_context_host_bytes(context);
+    state.budget_bytes = ts_budget_resolve(context->settings.options.host_budget, state.free_bytes);
+    return state;
+}
+
+void ts_context_release_host_arenas(ts_context *context)
+{
+    for (int i = 0; i < context->devices.count; i++)
+        ts_arena_release(&context->pinned[i]);
+    ts_arena_release(&context->host);
+}
+
+static void release_memory(ts_context *context)
+{
+    for (int i = 0; i < context->devices.count; i++) {
+        ts_device *device = context->devices.at[i];
+        ts_arena_release(&context->arenas[i]);
+        if (device->ops->enter(device) == TS_OK) {
+            ts_cache_clear(device->kernels);
+            device->ops->leave(device);
+        }
+    }
+    ts_context_release_host_arenas(context);
+    ts_cache_clear(context->plans);
+}
+
+ts_status ts_context_trim(ts_context *context)
+{
+    TS_TRY(ts_context_claim(context));
+    ts_status status = ts_runner_settle(context->runner);
+    if (status == TS_OK)
+        release_memory(context);
+    ts_context_yield(context);
+    return status;
+}
+
+void ts_context_destroy(ts_context *context)
+{
+    /* A forked child has neither the threads nor the arenas, and must leave the devices alone. */
+    if (!context || context->process != getpid())
+        return;
+    char message[TS_MESSAGE_BYTES];
+    snprintf(message, sizeof message, "%s", ts_error_message());
+
+    if (context->runner)
+        ts_runner_settle(context->runner); /* there is no one left to tell if this fails */
+    ts_runner_destroy(context->runner);
+    release_memory(context);
+    ts_cache_destroy(context->plans);
+    ts_trace_close(context->trace);
+    ts_device_list_close(&context->devices);
+    ts_free(context->outcome.stages.at);
+    ts_text_release(&context->text);
+    ts_free(context);
+    ts_message_set("%s", message);
+}

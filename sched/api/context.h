@@ -1,0 +1,45 @@
+/* The context's insides. */
+#ifndef TS_API_CONTEXT_H
+#define TS_API_CONTEXT_H
+
+#include <sys/types.h>
+
+#include "api/options.h"
+#include "api/outcome.h"
+#include "core/text.h"
+#include "device/list.h"
+#include "run/runner.h"
+
+struct ts_context {
+    ts_settings settings;
+    pid_t process;
+    _Atomic bool in_use;
+    ts_device_list devices;
+    ts_runner *runner;
+    ts_trace *trace;
+
+    ts_arena arenas[TS_MAX_DEVICES], pinned[TS_MAX_DEVICES], host;
+    ts_cache *plans;
+    int64_t plan_bytes; /* of those in the cache */
+
+    ts_outcome outcome;
+    ts_text text;
+};
+
+/* Every entry point that changes the context works between these two. */
+ts_status ts_context_claim(ts_context *context);
+void ts_context_yield(ts_context *context);
+
+typedef struct ts_memory_state {
+    int64_t free_bytes, total_bytes, budget_bytes;
+} ts_memory_state;
+
+/* What the context already holds counts as free. */
+ts_status ts_context_device_memory(ts_context *context, int device, ts_memory_state *out);
+ts_memory_state ts_context_host_memory(const ts_context *context);
+
+/* The pinned and pageable memory that the context holds. */
+int64_t ts_context_host_bytes(const ts_context *context);
+void ts_context_release_host_arenas(ts_context *context);
+
+#endif

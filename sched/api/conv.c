@@ -1,0 +1,106 @@
+/* The convolution entry points, each a graph of one operation. */
+#include "ops/conv/conv.h"
+
+#include <string.h>
+
+#include "api/call.h"
+#include "core/growable.h"
+#include "tensor/tensor.h"
+
+typedef struct conv_call {
+    ts_graph graph;
+    int64_t inputs[TS_MAX_INPUTS], output; /* values */
+    int count;
+    ts_argument arguments[2 * TS_MAX_INPUTS];
+} conv_call;
+
+static ts_status add_argument(conv_call *c, const char *name, const ts_tensor *theirs,
+                              int64_t tensor, bool is_result)
+{
+    ts_argument *argument = &c->arguments[c->count++];
+    *argument = (ts_argument){ .name = name, .tensor = tensor, .is_result = is_result };
+    return ts_tensor_read(name, theirs, &argument->memory);
+}
+
+/* Adds an input with the shape of `theirs`, which is its value or else its gradient. */
+static ts_status add_input(conv_call *c, int input, const char *name, const ts_tensor *theirs,
+                           bool is_gradient)
+{
+    int64_t value = c->graph.count;
+    TS_TRY(add_argument(c, name, theirs,
+                        is_gradient ? ts_gradient_tensor(value) : ts_value_tensor(value),
+                        is_gradient));
+    ts_shape shape = ts_tensor_shape(&c->arguments[c->count - 1].memory);
+    return ts_graph_input(&c->graph, &shape, &c->inputs[input]);
+}
+
+/* The backward pass never reads the bias, so there `bias` is its gradient. */
+static ts_status build(conv_call *c, const ts_conv_options *theirs, const ts_tensor *input,
+                       const ts_tensor *weight, const ts_tensor *bias, bool backward)
+{
+    ts_conv_options options;
+    TS_TRY(ts_growable_read("options", theirs, &options, sizeof options));
+    TS_TRY(add_input(c, TS_CONV_INPUT, "input", input, false));
+    TS_TRY(add_input(c, TS_CONV_WEIGHT, "weight", weight, false));
+    if (bias)
+        TS_TRY(add_input(c, TS_CONV_BIAS, backward ? "bias_gradient" : "bias", bias, backward));
+    ts_conv_settings settings = ts_conv_settings_of(&options);
+    return ts_graph_apply(&c->graph, &ts_conv_op, &settings, sizeof settings, c->inputs,
+                          bias ? 3 : 2, &c->output);
+}
+
+ts_status ts_conv_output_shape(const ts_conv_options *options, const ts_tensor *input,
+                               const ts_tensor *weight, int64_t *out_shape)
+{
+    if (!out_shape)
+        return ts_fail(TS_ERR_ARGUMENT,
+                       "out_shape is NULL; pass an array with a size for each axis");
+    conv_call c = { 0 };
+    ts_status status = build(&c, options, input, weight, NULL, false);
+    if (status == TS_OK) {
+        const ts_shape *shape = &c.graph.vertices[c.output].node.output;
+        memcpy(out_shape, shape->size, (size_t)shape->rank * sizeof *out_shape);
+    }
+    ts_graph_release(&c.graph);
+    return status;
+}
+
+ts_status ts_conv_forward(ts_context *context, const ts_conv_options *options,
+                          const ts_tensor *input, const ts_tensor *weight, const ts_tensor *bias,
+                          const ts_tensor *output)
+{
+    conv_call c = { 0 };
+    ts_status status = build(&c, options, input, weight, bias, false);
+    if (status == TS_OK)
+        status = add_argument(&c, "output", output, ts_value_tensor(c.output), true);
+    if (status == TS_OK)
+        status = ts_call(context, &c.graph, c.arguments, c.count);
+    ts_graph_release(&c.graph);
+    return status;
+}
+
+static ts_status add_gradient(conv_call *c, int input, const char *name, const ts_tensor *theirs)
+{
+    return theirs ? add_argument(c, name, theirs, ts_gradient_tensor(c->inputs[input]), true)
+                  : TS_OK;
+}
+
+ts_status ts_conv_backward(ts_context *context, const ts_conv_options *options,
+                           const ts_tensor *input, const ts_tensor *weight,
+                           const ts_tensor *output_gradient, const ts_tensor *input_gradient,
+                           const ts_tensor *weight_gradient, const ts_tensor *bias_gradient)
+{
+    conv_call c = { 0 };
+    ts_status status = build(&c, options, input, weight, bias_gradient, true);
+    if (status == TS_OK)
+        status = add_argument(&c, "output_gradient", output_gradient, ts_gradient_tensor(c.output),
+                              false);
+    if (status == TS_OK)
+        status = add_gradient(&c, TS_CONV_INPUT, "input_gradient", input_gradient);
+    if (status == TS_OK)
+        status = add_gradient(&c, TS_CONV_WEIGHT, "weight_gradient", weight_gradient);
+    if (status == TS_OK)
+        status = ts_call(context, &c.graph, c.arguments, c.count);
+    ts_graph_release(&c.graph);
+    return status;
+}

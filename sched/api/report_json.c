@@ -1,0 +1,155 @@
+/* Reports for programs. docs/library.md lists the keys. */
+#include <inttypes.h>
+
+#include "api/report.h"
+
+/* Starts a member of an object, or with no key an element of an array. */
+static void next(ts_text *out, const char *key)
+{
+    bool first =
+        out->status != TS_OK || out->data[out->size - 1] == '{' || out->data[out->size - 1] == '[';
+    ts_text_add(out, "%s", first ? "" : ", ");
+    if (key)
+        ts_text_add(out, "\"%s\": ", key);
+}
+
+static void add_raw(ts_text *out, const char *key, const char *json)
+{
+    next(out, key);
+    ts_text_add(out, "%s", json);
+}
+
+static void add_integer(ts_text *out, const char *key, int64_t value)
+{
+    next(out, key);
+    ts_text_add(out, "%" PRId64, value);
+}
+
+static void add_decimal(ts_text *out, const char *key, double value)
+{
+    add_raw(out, key, ts_decimal_label(value, 6).text);
+}
+
+static void add_string(ts_text *out, const char *key, const char *value)
+{
+    next(out, key);
+    ts_text_add_json(out, value);
+}
+
+static void add_shape(ts_text *out, const char *key, const ts_shape *shape)
+{
+    add_raw(out, key, "[");
+    for (int axis = 0; axis < shape->rank; axis++)
+        add_integer(out, NULL, shape->size[axis]);
+    ts_text_add(out, "]");
+}
+
+static void add_peak(ts_text *out, const ts_ledger *ledger)
+{
+    add_integer(out, "peak_bytes", ledger->peak_total);
+    add_raw(out, "peak_bytes_by_tag", "{");
+    for (ts_tag tag = 0; tag < TS_TAGS; tag++)
+        if (ledger->peak[tag])
+            add_integer(out, ts_tag_name(tag), ledger->peak[tag]);
+    ts_text_add(out, "}");
+}
+
+static void open_device(ts_text *out, const ts_device *device)
+{
+    add_raw(out, NULL, "{");
+    add_string(out, "name", device->name);
+    add_string(out, "kind", ts_device_family(device));
+    add_string(out, "model", device->model);
+    add_integer(out, "threads", device->options.threads);
+}
+
+static void add_stage(ts_text *out, const ts_stage_summary *stage)
+{
+    add_raw(out, NULL, "{");
+    add_string(out, "name", stage->name);
+    add_shape(out, "shape", &stage->anchor);
+    add_shape(out, "tile", &stage->tile);
+    add_shape(out, "grid", &stage->grid);
+    add_integer(out, "tiles", stage->tiles);
+    add_integer(out, "devices", stage->devices);
+    add_decimal(out, "halo_overhead",
+                ts_halo_overhead(stage->read_elements, stage->input_elements));
+    add_integer(out, "bytes_to_device", stage->bytes_to_device);
+    add_integer(out, "bytes_from_device", stage->bytes_from_device);
+    add_integer(out, "device_bytes", stage->arena_bytes);
+    ts_text_add(out, "}");
+}
+
+static void add_totals(ts_text *out, const ts_report *totals)
+{
+    add_integer(out, "tiles", (int64_t)totals->tiles);
+    add_integer(out, "replans", (int64_t)totals->replans);
+    add_integer(out, "operand_bytes", (int64_t)totals->operand_bytes);
+    add_integer(out, "device_budget_bytes", (int64_t)totals->device_budget_bytes);
+    add_integer(out, "peak_device_bytes", (int64_t)totals->peak_device_bytes);
+    add_integer(out, "peak_host_bytes", (int64_t)totals->peak_host_bytes);
+    add_integer(out, "bytes_to_device", (int64_t)totals->bytes_to_device);
+    add_integer(out, "bytes_from_device", (int64_t)totals->bytes_from_device);
+    add_decimal(out, "halo_overhead", totals->halo_overhead);
+    add_decimal(out, "plan_seconds", totals->plan_seconds);
+    add_decimal(out, "run_seconds", totals->run_seconds);
+}
+
+static void write_outcome(const ts_context *context, ts_text *out)
+{
+    const ts_outcome *outcome = &context->outcome;
+    ts_text_add(out, "{");
+    add_raw(out, "ran", outcome->ran ? "true" : "false");
+    add_totals(out, &outcome->totals);
+    add_string(out, "reason", context->devices.reason);
+    if (outcome->left_out[0])
+        add_string(out, "left_out", outcome->left_out);
+
+    add_raw(out, "devices", "[");
+    for (uint64_t i = 0; i < outcome->totals.devices_used; i++) {
+        const ts_device_use *use = &outcome->devices[i];
+        open_device(out, context->devices.at[use->device]);
+        add_integer(out, "budget_bytes", use->budget_bytes);
+        add_peak(out, &use->arena);
+        add_integer(out, "staging_bytes", use->pinned.peak_total);
+        add_raw(out, "pinning_refused", use->pin_refused ? "true" : "false");
+        ts_text_add(out, "}");
+    }
+    ts_text_add(out, "]");
+
+    add_raw(out, "host", "{");
+    add_integer(out, "budget_bytes", outcome->host_budget_bytes);
+    add_peak(out, &outcome->host);
+    ts_text_add(out, "}");
+
+    add_raw(out, "stages", "[");
+    for (int64_t s = 0; s < outcome->stages.count; s++)
+        add_stage(out, &outcome->stages.at[s]);
+    ts_text_add(out, "]}");
+}
+
+static void close_with_state(ts_text *out, const ts_memory_state *memory)
+{
+    add_integer(out, "free_bytes", memory->free_bytes);
+    add_integer(out, "total_bytes", memory->total_bytes);
+    add_integer(out, "budget_bytes", memory->budget_bytes);
+    ts_text_add(out, "}");
+}
+
+static void write_devices(const ts_context *context, const ts_memory_state *memory,
+                          const ts_memory_state *host, ts_text *out)
+{
+    ts_text_add(out, "{");
+    add_string(out, "reason", context->devices.reason);
+    add_raw(out, "devices", "[");
+    for (int i = 0; i < context->devices.count; i++) {
+        open_device(out, context->devices.at[i]);
+        close_with_state(out, &memory[i]);
+    }
+    ts_text_add(out, "]");
+    add_raw(out, "host", "{");
+    close_with_state(out, host);
+    ts_text_add(out, "}");
+}
+
+const ts_report_style ts_report_json_style = { write_outcome, write_devices };

@@ -1,0 +1,117 @@
+/* Reports for people. */
+#include <inttypes.h>
+
+#include "api/report.h"
+
+#define BYTES(n) ts_bytes_label((int64_t)(n)).text
+
+static const char *plural(int64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+static void add_device(const ts_device *device, ts_text *out)
+{
+    ts_text_add(out, "%s: %s", device->name, device->model);
+    if (device->kind == TS_DEVICE_CPU)
+        ts_text_add(out, ", %d thread%s, %s", device->options.threads,
+                    plural(device->options.threads),
+                    device->traits.in_place ? "in place" : "staged");
+}
+
+static void add_peak(const char *place, const ts_ledger *ledger, ts_text *out)
+{
+    ts_text_add(out, "  %-16s%s", place, BYTES(ledger->peak_total));
+    int count = 0;
+    for (ts_tag tag = 0; tag < TS_TAGS; tag++)
+        if (ledger->peak[tag])
+            ts_text_add(out, "%s%s %s", count++ ? ", " : " (", ts_tag_name(tag),
+                        BYTES(ledger->peak[tag]));
+    ts_text_add(out, "%s", count ? ")" : "");
+}
+
+static void add_stage(int64_t number, const ts_stage_summary *stage, ts_text *out)
+{
+    ts_text_add(out, "Stage %" PRId64 ": %s, over %s\n", number, stage->name,
+                ts_shape_label(&stage->anchor).text);
+    if (stage->tiles == 0) {
+        ts_text_add(out, "  tiles           none, since it is empty\n");
+        return;
+    }
+    ts_text_add(out,
+                "  tiles           %" PRId64 " of %s, in a grid of %s, on %" PRId64 " device%s\n",
+                stage->tiles, ts_shape_label(&stage->tile).text, ts_shape_label(&stage->grid).text,
+                stage->devices, plural(stage->devices));
+    double halo = ts_halo_overhead(stage->read_elements, stage->input_elements);
+    ts_text_add(out, "  halo overhead   %s%%\n", ts_decimal_label(100 * halo, 1).text);
+    ts_text_add(out, "  bytes moved     %s in, %s out\n", BYTES(stage->bytes_to_device),
+                BYTES(stage->bytes_from_device));
+}
+
+static void add_memory(const ts_context *context, ts_text *out)
+{
+    const ts_outcome *outcome = &context->outcome;
+    ts_text_add(out, "Peak memory, for %s of operands\n", BYTES(outcome->totals.operand_bytes));
+    ts_ledger host = outcome->host;
+    for (uint64_t i = 0; i < outcome->totals.devices_used; i++) {
+        const ts_device_use *use = &outcome->devices[i];
+        add_peak(context->devices.at[use->device]->name, &use->arena, out);
+        ts_text_add(out, " of a budget of %s\n", BYTES(use->budget_bytes));
+        for (ts_tag tag = 0; tag < TS_TAGS; tag++)
+            ts_ledger_add(&host, tag, use->pinned.peak[tag]);
+        if (use->pin_refused)
+            ts_text_add(out,
+                        "  %-16sthe system refused to pin its staging memory, so copies were "
+                        "slower\n",
+                        "");
+    }
+    add_peak("host", &host, out);
+    ts_text_add(out, " of a budget of %s\n", BYTES(outcome->host_budget_bytes));
+}
+
+static void write_outcome(const ts_context *context, ts_text *out)
+{
+    const ts_outcome *outcome = &context->outcome;
+    const ts_report *totals = &outcome->totals;
+    ts_text_add(out, "Devices: %s\n", context->devices.reason);
+    for (uint64_t i = 0; i < totals->devices_used; i++) {
+        ts_text_add(out, "  ");
+        add_device(context->devices.at[outcome->devices[i].device], out);
+        ts_text_add(out, "\n");
+    }
+    if (outcome->left_out[0])
+        ts_text_add(out, "  %s\n", outcome->left_out);
+    for (int64_t s = 0; s < outcome->stages.count; s++)
+        add_stage(s + 1, &outcome->stages.at[s], out);
+    add_memory(context, out);
+
+    ts_text_add(out, "Planned in %s ms", ts_decimal_label(1e3 * totals->plan_seconds, 1).text);
+    if (totals->replans)
+        ts_text_add(out, " (%d more time%s, since memory was refused)", (int)totals->replans,
+                    plural((int64_t)totals->replans));
+    if (outcome->ran)
+        ts_text_add(out, ", and ran in %s s\n", ts_decimal_label(totals->run_seconds, 3).text);
+    else
+        ts_text_add(out, ", and not run\n");
+}
+
+static void add_state(const ts_memory_state *memory, ts_text *out)
+{
+    ts_text_add(out, "\n    %s free of %s; the budget is %s\n", BYTES(memory->free_bytes),
+                BYTES(memory->total_bytes), BYTES(memory->budget_bytes));
+}
+
+static void write_devices(const ts_context *context, const ts_memory_state *memory,
+                          const ts_memory_state *host, ts_text *out)
+{
+    ts_text_add(out, "Devices: %s\n", context->devices.reason);
+    for (int i = 0; i < context->devices.count; i++) {
+        ts_text_add(out, "  ");
+        add_device(context->devices.at[i], out);
+        add_state(&memory[i], out);
+    }
+    ts_text_add(out, "Host memory");
+    add_state(host, out);
+}
+
+const ts_report_style ts_report_text_style = { write_outcome, write_devices };

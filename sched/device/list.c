@@ -1,0 +1,142 @@
+#include "device/list.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "core/integer.h"
+#include "device/cpu/cpu.h"
+#include "device/cuda/open.h"
+
+typedef enum family {
+    AUTO,
+    CUDA,
+    CPU,
+    CPU_STAGED,
+} family;
+
+typedef struct selection {
+    family family;
+    int count; /* 0: as many as there are */
+    int ordinals[TS_MAX_DEVICES];
+} selection;
+
+static const char *skip_spaces(const char *text)
+{
+    return text + strspn(text, " \t\r\n");
+}
+
+static bool take_word(const char **text, const char *word)
+{
+    const char *start = skip_spaces(*text);
+    if (strncasecmp(start, word, strlen(word)) != 0)
+        return false;
+    *text = skip_spaces(start + strlen(word));
+    return true;
+}
+
+static bool take_number(const char **text, int *out)
+{
+    const char *digit = *text;
+    for (*out = 0; isdigit((unsigned char)*digit) && *out < 10000; digit++)
+        *out = *out * 10 + (*digit - '0');
+    bool found = digit != *text;
+    *text = skip_spaces(digit);
+    return found;
+}
+
+/* "0,cuda:2" and "0,2", after the first "cuda:". */
+static bool take_ordinals(const char **text, selection *out)
+{
+    do {
+        take_word(text, "cuda:");
+        if (out->count == TS_MAX_DEVICES || !take_number(text, &out->ordinals[out->count++]))
+            return false;
+    } while (take_word(text, ","));
+    return true;
+}
+
+static bool parse(const char *text, selection *out)
+{
+    bool valid = true;
+    if (take_word(&text, "cuda")) {
+        out->family = CUDA;
+        valid = !take_word(&text, ":") || take_ordinals(&text, out);
+    } else if (take_word(&text, "cpu")) {
+        out->family = take_word(&text, "-staged") ? CPU_STAGED : CPU;
+        out->count = 1;
+        if (take_word(&text, ":"))
+            valid =
+                take_number(&text, &out->count) && out->count >= 1 && out->count <= TS_MAX_DEVICES;
+    } else {
+        take_word(&text, "auto");
+    }
+    return valid && *skip_spaces(text) == '\0';
+}
+
+static ts_status find_gpus(selection *chosen)
+{
+    int present;
+    TS_TRY(ts_cuda_count(&present));
+    for (int i = 0; i < chosen->count; i++) {
+        if (chosen->ordinals[i] >= present)
+            return ts_fail(TS_ERR_ARGUMENT, "there is no cuda:%d among the %d visible GPUs",
+                           chosen->ordinals[i], present);
+        for (int j = 0; j < i; j++)
+            if (chosen->ordinals[j] == chosen->ordinals[i])
+                return ts_fail(TS_ERR_ARGUMENT, "cuda:%d is named twice", chosen->ordinals[i]);
+    }
+    if (chosen->count == 0)
+        for (; chosen->count < ts_min(present, TS_MAX_DEVICES); chosen->count++)
+            chosen->ordinals[chosen->count] = chosen->count;
+    chosen->family = CUDA;
+    return TS_OK;
+}
+
+static ts_status open_all(const selection *chosen, const ts_device_options *options,
+                          ts_device_list *out)
+{
+    for (int i = 0; i < chosen->count; i++) {
+        ts_device_options share = *options;
+        share.threads = (int)ts_max(options->threads / chosen->count, 1);
+        if (chosen->family == CUDA)
+            TS_TRY(ts_cuda_open(chosen->ordinals[i], &share, &out->at[i]));
+        else
+            TS_TRY(ts_cpu_open(i, chosen->family == CPU_STAGED, &share, &out->at[i]));
+        out->count++;
+    }
+    return TS_OK;
+}
+
+ts_status ts_device_list_open(const char *origin, const char *text,
+                              const ts_device_options *options, ts_device_list *out)
+{
+    out->count = 0;
+    selection chosen = { .family = AUTO };
+    if (!parse(text, &chosen))
+        return ts_fail(TS_ERR_ARGUMENT,
+                       "%s is \"%.100s\"; use \"auto\", \"cuda\", GPUs such as \"cuda:0,cuda:2\", "
+                       "or \"cpu\" or \"cpu-staged\" with a count from 1 to %d, such as \"cpu:2\"",
+                       origin, text, TS_MAX_DEVICES);
+
+    snprintf(out->reason, sizeof out->reason, "as %s asks", origin);
+    if (chosen.family == CUDA) {
+        ts_status status = find_gpus(&chosen);
+        if (status != TS_OK)
+            return ts_fail(status, "%s is \"%.100s\", but %s; \"auto\" takes what there is", origin,
+                           text, ts_error_message());
+    } else if (chosen.family == AUTO && find_gpus(&chosen) == TS_OK) {
+        snprintf(out->reason, sizeof out->reason, "every visible GPU");
+    } else if (chosen.family == AUTO) {
+        snprintf(out->reason, sizeof out->reason, "the CPU, because %s", ts_error_message());
+        chosen = (selection){ .family = CPU, .count = 1 };
+    }
+    return open_all(&chosen, options, out);
+}
+
+void ts_device_list_close(ts_device_list *list)
+{
+    for (; list->count > 0; list->count--)
+        list->at[list->count - 1]->ops->destroy(list->at[list->count - 1]);
+}

@@ -1,0 +1,51 @@
+/* Operations joined into a network. Each vertex is one value, and follows the values it uses. */
+#ifndef TS_GRAPH_GRAPH_H
+#define TS_GRAPH_GRAPH_H
+
+#include "ops/op.h"
+
+#define TS_MAX_VALUES 65536
+
+/* An input of the graph has no operation, and only an output shape. There is no padding. */
+typedef struct ts_vertex {
+    ts_node node;
+    int64_t inputs[TS_MAX_INPUTS];
+} ts_vertex;
+
+/* Starts zeroed. */
+typedef struct ts_graph {
+    ts_vertex *vertices;
+    int64_t count, capacity;
+} ts_graph;
+
+/* A tensor is a value or its gradient. */
+static inline int64_t ts_value_tensor(int64_t value)
+{
+    return 2 * value;
+}
+
+static inline int64_t ts_gradient_tensor(int64_t value)
+{
+    return 2 * value + 1;
+}
+
+static inline bool ts_is_gradient(int64_t tensor)
+{
+    return tensor % 2 == 1;
+}
+
+static inline const ts_vertex *ts_graph_vertex_of(const ts_graph *graph, int64_t tensor)
+{
+    return &graph->vertices[tensor / 2];
+}
+
+ts_status ts_graph_input(ts_graph *graph, const ts_shape *shape, int64_t *out);
+
+/* `parameters` is the operation's own struct, or NULL with a size of zero. */
+ts_status ts_graph_apply(ts_graph *graph, const ts_op *op, const void *parameters,
+                         size_t parameter_bytes, const int64_t *inputs, int input_count,
+                         int64_t *out);
+
+void ts_graph_release(ts_graph *graph);
+
+#endif

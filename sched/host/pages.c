@@ -1,0 +1,33 @@
+#include "host/pages.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "core/integer.h"
+#include "core/text.h"
+
+ts_status ts_pages_allocate(int64_t bytes, void **out)
+{
+    *out = NULL;
+    void *memory =
+        mmap(NULL, (size_t)bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        return ts_fail(TS_ERR_MEMORY, "the system refused %s of host memory",
+                       ts_bytes_label(bytes).text);
+    /* Both are advice; the memory works without them. */
+    madvise(memory, (size_t)bytes, MADV_HUGEPAGE);
+    madvise(memory, (size_t)bytes, MADV_DONTFORK);
+    *out = memory;
+    return TS_OK;
+}
+
+void ts_pages_release(void *memory, int64_t bytes)
+{
+    if (memory)
+        munmap(memory, (size_t)bytes);
+}
+
+int64_t ts_pages_size(int64_t bytes)
+{
+    return ts_round_up(bytes, sysconf(_SC_PAGESIZE));
+}

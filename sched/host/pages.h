@@ -1,0 +1,14 @@
+/* Large blocks of host memory, straight from the kernel so that releasing one gives it back. */
+#ifndef TS_HOST_PAGES_H
+#define TS_HOST_PAGES_H
+
+#include "core/status.h"
+
+/* The memory is page-aligned, and absent in a forked child. */
+ts_status ts_pages_allocate(int64_t bytes, void **out);
+void ts_pages_release(void *memory, int64_t bytes);
+
+/* `bytes` rounded up to whole pages. */
+int64_t ts_pages_size(int64_t bytes);
+
+#endif

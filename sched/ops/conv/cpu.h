@@ -1,0 +1,19 @@
+/* The parts of the CPU's convolution backend. */
+#ifndef TS_OPS_CONV_CPU_H
+#define TS_OPS_CONV_CPU_H
+
+#include "ops/conv/problem.h"
+
+/* The map and image products, by oneDNN. No padding is negative, and an image gets no bias. */
+ts_status ts_conv_onednn_workspace(ts_device *device, const ts_conv_problem *problem,
+                                   ts_conv_product product, int64_t *bytes);
+ts_status ts_conv_onednn_run(ts_device *device, const ts_conv_problem *problem,
+                             ts_conv_product product, const ts_conv_memory *memory);
+
+/* The filter product. oneDNN's own runs at a third of its forward speed on channels-last tiles, and
+ * at a twentieth for large depthwise kernels; in three dimensions it wants a workspace many times
+ * the tile. */
+int64_t ts_conv_filter_workspace(const ts_conv_problem *problem, int threads);
+void ts_conv_filter_run(const ts_conv_problem *problem, const ts_conv_memory *memory, int threads);
+
+#endif

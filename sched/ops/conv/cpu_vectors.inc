@@ -1,0 +1,71 @@
+/* One ts_conv_vectors. The including file defines NAME(), TARGET, LANES and ROWS. */
+
+typedef float NAME(vector)
+    __attribute__((vector_size(LANES * sizeof(float)), aligned(sizeof(float)), may_alias));
+#define VECTOR NAME(vector)
+
+TARGET static void NAME(multiply_panel)(int64_t depth, const float *rows, const float *columns,
+                                        float *sums)
+{
+    VECTOR total[ROWS][TS_PANEL_VECTORS];
+    UNROLL for (int r = 0; r < ROWS; r++)
+        UNROLL for (int v = 0; v < TS_PANEL_VECTORS; v++)
+            total[r][v] = (VECTOR){ 0 };
+
+    const VECTOR *column = (const VECTOR *)columns;
+    for (int64_t i = 0; i < depth; i++, rows += ROWS, column += TS_PANEL_VECTORS)
+        UNROLL for (int r = 0; r < ROWS; r++)
+            UNROLL for (int v = 0; v < TS_PANEL_VECTORS; v++)
+                total[r][v] += rows[r] * column[v];
+
+    UNROLL for (int r = 0; r < ROWS; r++)
+        UNROLL for (int v = 0; v < TS_PANEL_VECTORS; v++)
+            ((VECTOR *)sums)[r * TS_PANEL_VECTORS + v] += total[r][v];
+}
+
+TARGET static void NAME(pack_columns)(const float *from, int64_t step, int64_t count, float *to)
+{
+    for (int64_t i = 0; i < count; i++)
+        ((VECTOR *)to)[i * TS_PANEL_VECTORS] = *(const VECTOR *)(from + i * step);
+}
+
+TARGET static void NAME(pack_rows)(const float *from, int64_t step, int64_t count, float *to)
+{
+    for (int64_t i = 0; i < count; i++)
+        memcpy(to + i * ROWS, from + i * step, ROWS * sizeof *to);
+}
+
+TARGET static void NAME(multiply_channels)(const float *a, int64_t a_step, const float *b,
+                                           int64_t count, int64_t channels, float *sums)
+{
+    enum { CHAINS = 4 }; /* independent sums, to cover the latency of a multiply-add */
+    int64_t c = 0;
+    for (; c + LANES <= channels; c += LANES) {
+        VECTOR total[CHAINS] = { { 0 } };
+        int64_t i = 0;
+        for (; i + CHAINS <= count; i += CHAINS)
+            UNROLL for (int j = 0; j < CHAINS; j++)
+                total[j] += *(const VECTOR *)(a + (i + j) * a_step + c) *
+                            *(const VECTOR *)(b + (i + j) * channels + c);
+        for (; i < count; i++)
+            total[0] +=
+                *(const VECTOR *)(a + i * a_step + c) * *(const VECTOR *)(b + i * channels + c);
+        *(VECTOR *)(sums + c) += (total[0] + total[1]) + (total[2] + total[3]);
+    }
+    for (; c < channels; c++) {
+        float total = 0;
+        for (int64_t i = 0; i < count; i++)
+            total += a[i * a_step + c] * b[i * channels + c];
+        sums[c] += total;
+    }
+}
+
+static const ts_conv_vectors NAME(vectors) = {
+    LANES, ROWS, NAME(multiply_panel), NAME(pack_columns), NAME(pack_rows), NAME(multiply_channels),
+};
+
+#undef VECTOR
+#undef NAME
+#undef TARGET
+#undef LANES
+#undef ROWS

@@ -1,0 +1,122 @@
+/* The checks that look at one block or one step at a time. */
+#include "core/integer.h"
+#include "core/text.h"
+#include "plan/check_parts.h"
+
+static ts_status check_budgets(const ts_plan *plan, const ts_machine *machine)
+{
+    if (plan->device_count > machine->device_count)
+        return ts_fail(TS_ERR_INTERNAL, "faulty plan: it uses %d devices", plan->device_count);
+    for (int device = 0; device < plan->device_count; device++) {
+        int64_t by_tag[TS_TAGS];
+        int64_t bytes = ts_plan_needs(plan, TS_TIER_DEVICE, device, by_tag);
+        if (bytes > machine->budget_bytes)
+            return ts_fail(TS_ERR_INTERNAL, "faulty plan: its peak of %s is over the budget",
+                           ts_bytes_label(bytes).text);
+    }
+    return TS_OK;
+}
+
+static ts_status check_blocks(const ts_plan *plan)
+{
+    int64_t host_end = 0;
+    for (int64_t i = 0; i < plan->blocks.count; i++) {
+        const ts_block *block = &plan->blocks.at[i];
+        if (block->space == TS_SPACE_OPERAND)
+            continue;
+        int64_t by_tag[TS_TAGS];
+        ts_span bytes = ts_plan_block_bytes(plan, block);
+        if (bytes.begin < (block->space == TS_TIER_HOST ? host_end : 0) ||
+            bytes.begin % TS_SLOT_ALIGNMENT ||
+            bytes.end > ts_plan_needs(plan, block->space, block->owner.device, by_tag))
+            return ts_fail(TS_ERR_INTERNAL, "faulty plan: block %lld is out of place",
+                           (long long)i);
+        if (block->space == TS_TIER_HOST)
+            host_end = bytes.end;
+    }
+    return TS_OK;
+}
+
+typedef struct checker {
+    const ts_plan *plan;
+    const ts_request *request;
+    const ts_machine *machine;
+} checker;
+
+/* Whether the elements of a reference lie side by side, channels last. */
+static bool is_dense(const checker *c, ts_ref ref)
+{
+    const ts_block *block = &c->plan->blocks.at[ref.block];
+    ts_box frame = ts_plan_box(c->plan, block->box);
+    ts_box box = ts_plan_box(c->plan, ref.box);
+    ts_view whole = ts_tile_view(NULL, block->dtype, &frame);
+    ts_view dense = ts_tile_view(NULL, block->dtype, &box);
+    const int64_t *strides = block->space == TS_SPACE_OPERAND
+                                 ? c->request->operands[block->offset].storage.strides
+                                 : whole.strides;
+    for (int axis = 0; axis < box.rank; axis++)
+        if (dense.shape.size[axis] > 1 && strides[axis] != dense.strides[axis])
+            return false;
+    return true;
+}
+
+static ts_status check_ref(const checker *c, int64_t index, int device, ts_ref ref)
+{
+    const ts_step *step = &c->plan->steps.at[index];
+    const ts_block *block = &c->plan->blocks.at[ref.block];
+    ts_box frame = ts_plan_box(c->plan, block->box);
+    ts_box box = ts_plan_box(c->plan, ref.box);
+    if (box.rank != frame.rank || !ts_box_contains(&frame, &box))
+        return ts_check_fail(index, "reaches outside a block");
+    if (block->owner.device >= 0 && block->owner.device != device)
+        return ts_check_fail(index, "uses another device's block");
+    if (step->kind != TS_STEP_COPY && !is_dense(c, ref))
+        return ts_check_fail(index, "needs a dense operand");
+    if (step->kind == TS_STEP_LAUNCH && block->tensor >= 0 &&
+        ts_box_volume(&box) > c->machine->traits.max_tile_elements)
+        return ts_check_fail(index, "has an operand too large for a kernel");
+
+    bool on_device = block->space == TS_TIER_DEVICE ||
+                     (block->space == TS_SPACE_OPERAND && block->owner.device >= 0);
+    bool reachable = step->kind == TS_STEP_TRANSFER
+                         ? ts_block_is_slot(block)
+                         : c->machine->traits.in_place || on_device == (step->lane != TS_LANE_HOST);
+    return reachable ? TS_OK : ts_check_fail(index, "uses memory that its lane cannot reach");
+}
+
+static ts_status check_step(const checker *c, int64_t index, int device)
+{
+    const ts_plan *plan = c->plan;
+    const ts_step *step = &plan->steps.at[index];
+    const ts_ref *refs = &plan->refs.at[step->first_ref];
+    for (int i = 0; i < step->ref_count; i++)
+        if (refs[i].block >= 0)
+            TS_TRY(check_ref(c, index, device, refs[i]));
+    if (step->kind == TS_STEP_LAUNCH || step->ref_count == 1)
+        return TS_OK;
+
+    const ts_block *to = &plan->blocks.at[refs[TS_REF_TO].block];
+    const ts_block *from = &plan->blocks.at[refs[TS_REF_FROM].block];
+    ts_box to_box = ts_plan_box(plan, refs[TS_REF_TO].box);
+    ts_box from_box = ts_plan_box(plan, refs[TS_REF_FROM].box);
+    if (to->tensor != from->tensor || !ts_box_equal(&to_box, &from_box))
+        return ts_check_fail(index, "copies between different tensors or boxes");
+    if (step->kind == TS_STEP_TRANSFER && (to->dtype != from->dtype || to->space == from->space))
+        return ts_check_fail(index, "is not a plain transfer to or from the device");
+    if (step->kind == TS_STEP_COPY && step->mode == TS_COPY_ADD && to->dtype != TS_FLOAT32)
+        return ts_check_fail(index, "adds in less than float32");
+    return TS_OK;
+}
+
+ts_status ts_plan_check(const ts_plan *plan, const ts_request *request, const ts_machine *machine)
+{
+    TS_TRY(check_budgets(plan, machine));
+    TS_TRY(check_blocks(plan));
+    checker c = { plan, request, machine };
+    for (const ts_strand *s = plan->strands.at; s < plan->strands.at + plan->strands.count; s++) {
+        for (int64_t step = s->first_step; step < s->first_step + s->step_count; step++)
+            TS_TRY(check_step(&c, step, s->device));
+        TS_TRY(ts_check_slots(plan, s));
+    }
+    return ts_check_tensors(plan, request);
+}

@@ -1,0 +1,164 @@
+#include "plan/cut.h"
+
+#include "core/alloc.h"
+#include "core/integer.h"
+
+#define CHANNELS 1
+
+static int64_t extent_of(const ts_program *program, int axis)
+{
+    const ts_shape *anchor = &program->shapes[program->anchor];
+    return axis < anchor->rank ? anchor->size[axis] : 1;
+}
+
+/* The coarsest grain among the nodes whose output has the anchor's extent on this axis. */
+static int64_t grain_of(const ts_program *program, int axis)
+{
+    int64_t grain = 1;
+    for (int n = 0; n < program->node_count; n++) {
+        const ts_node *node = &program->nodes[n].node;
+        if (node->op->grain && node->output.size[axis] == extent_of(program, axis))
+            grain = ts_max(grain, node->op->grain(node, axis));
+    }
+    return grain;
+}
+
+static int64_t snap(int64_t size, int64_t grain, int axis)
+{
+    if (size < grain) {
+        /* The fewest equal parts of a run that are no larger than asked. */
+        int64_t parts = ts_ceil_div(grain, size);
+        while (grain % parts && parts < 1024)
+            parts++;
+        return grain % parts ? 1 : grain / parts;
+    }
+    if (grain > 1 || axis == 0)
+        return ts_round_up(size, grain);
+    /* Round sizes fill vectors, and keep strided operations upstream in step. */
+    return ts_round_up(size, size > 32 ? (axis == CHANNELS ? 16 : 8) : size > 8 ? 4 : 1);
+}
+
+int ts_cut_sizes(const ts_program *program, int axis, int64_t most_tiles,
+                 int64_t out[TS_MAX_CUT_SIZES])
+{
+    int64_t extent = extent_of(program, axis);
+    int64_t grain = grain_of(program, axis);
+    int count = 0;
+    out[count++] = extent;
+    for (int64_t parts = 2; out[count - 1] > 1 && count < TS_MAX_CUT_SIZES;
+         parts += ts_max(parts / 4, 1)) {
+        int64_t size = snap(ts_ceil_div(extent, parts), grain, axis);
+        if (ts_ceil_div(extent, size) > most_tiles)
+            break;
+        if (size < out[count - 1])
+            out[count++] = size;
+    }
+    return count;
+}
+
+static bool keeps_to_grain(const ts_node *node, const ts_box *output)
+{
+    if (!node->op->grain || output->rank <= CHANNELS || ts_box_volume(output) == 0)
+        return true;
+    int64_t grain = node->op->grain(node, CHANNELS);
+    ts_span span = output->span[CHANNELS];
+    return span.begin / grain == (span.end - 1) / grain ||
+           (span.begin % grain == 0 && span.end % grain == 0);
+}
+
+static uint64_t signature_of(const ts_tile *tile)
+{
+    if (tile->node->op->signature)
+        return tile->node->op->signature(tile);
+    ts_shape shapes[1 + TS_MAX_INPUTS] = { ts_box_shape(&tile->output) };
+    for (int i = 0; i < tile->node->input_count; i++)
+        shapes[1 + i] = ts_box_shape(&tile->inputs[i]);
+    return ts_hash(0, shapes, sizeof shapes);
+}
+
+/* Notes the tile if it is a new kind. Returns whether the cut is still usable. */
+static bool note_tile(const ts_program *program, const ts_box *regions, int64_t position,
+                      uint64_t *signatures, ts_cut *cut)
+{
+    uint64_t signature = 0;
+    for (int launch = 0; launch < program->launch_count; launch++) {
+        ts_tile tile = ts_program_tile(program, launch, regions);
+        if (!keeps_to_grain(tile.node, &tile.output))
+            return false;
+        uint64_t own = ts_box_volume(&tile.output) > 0 ? signature_of(&tile) : 0;
+        signature = ts_hash(signature, &own, sizeof own);
+    }
+    for (int i = cut->shape_count - 1; i >= 0; i--)
+        if (signatures[i] == signature)
+            return true;
+    if (cut->shape_count == TS_MAX_CUT_SHAPES)
+        return false;
+    signatures[cut->shape_count] = signature;
+    cut->examples[cut->shape_count++] = position;
+    return true;
+}
+
+/* One region over the tiles so far. */
+typedef struct trail {
+    ts_box previous, hull;
+    int64_t volume; /* leaving out repeats */
+    bool overlaps;  /* likewise */
+} trail;
+
+static void note_region(const ts_box *box, bool first, trail *t, ts_cut_region *region)
+{
+    for (int axis = 0; axis < box->rank; axis++) {
+        region->largest[axis] = ts_max(region->largest[axis], ts_span_size(box->span[axis]));
+        region->mean[axis] += (double)ts_span_size(box->span[axis]);
+    }
+    if (!first && ts_box_equal(box, &t->previous)) {
+        region->repeats |= ts_box_volume(box) > 0;
+        return;
+    }
+    region->changes++;
+    t->overlaps |= !first && ts_box_overlaps(box, &t->hull);
+    t->hull = first ? *box : ts_box_hull(&t->hull, box);
+    t->volume += ts_box_volume(box);
+    t->previous = *box;
+}
+
+static bool sweep(const ts_program *program, int axis, ts_cut *cut)
+{
+    ts_box anchor = ts_box_whole(&program->shapes[program->anchor]);
+    ts_box regions[TS_MAX_REGIONS];
+    trail trails[TS_MAX_REGIONS] = { 0 };
+    uint64_t signatures[TS_MAX_CUT_SHAPES] = { 0 };
+    for (int64_t position = 0; position < cut->count; position++) {
+        anchor.span[axis] = ts_cut_span(cut->size, position, extent_of(program, axis));
+        ts_program_regions(program, &anchor, regions);
+        if (!note_tile(program, regions, position, signatures, cut))
+            return false;
+        for (int r = 0; r < program->region_count; r++)
+            note_region(&regions[r], position == 0, &trails[r], &cut->regions[r]);
+    }
+
+    for (int r = 0; r < program->region_count; r++) {
+        ts_cut_region *region = &cut->regions[r];
+        for (int i = 0; i < TS_MAX_RANK; i++)
+            region->mean[i] /= (double)cut->count;
+        region->disjoint = !trails[r].overlaps && !region->repeats;
+        region->covers =
+            !trails[r].overlaps && trails[r].volume == ts_shape_volume(&program->shapes[r]);
+    }
+    for (const ts_buffer *b = program->buffers; b < program->buffers + program->buffer_count; b++)
+        if (b->disjoint_only && !cut->regions[b->region].disjoint)
+            return false;
+    return true;
+}
+
+ts_status ts_cut_create(const ts_program *program, int axis, int64_t size, ts_cut **out)
+{
+    ts_cut *cut = ts_calloc(1, sizeof *cut + (size_t)program->region_count * sizeof *cut->regions);
+    *out = cut;
+    if (!cut)
+        return TS_ERR_MEMORY;
+    cut->size = size;
+    cut->count = ts_ceil_div(extent_of(program, axis), size);
+    cut->usable = sweep(program, axis, cut);
+    return TS_OK;
+}

@@ -1,0 +1,234 @@
+/* Each tile is loaded and launched before the tile ahead of it is stored. The worker then waits for
+ * that store while the device already has its next work, and packs the following tile meanwhile. */
+#include "plan/pipeline.h"
+
+#include "core/integer.h"
+
+/* A set of slots, and the tile that the latest of them holds. */
+typedef struct rotation {
+    int next;
+    ts_hazard hazards[2];
+    bool holds;
+    ts_parcel parcel;
+} rotation;
+
+typedef struct buffer_state {
+    rotation work, sums;
+    bool leaving; /* a finished tile, which is stored after the current one is launched */
+    ts_parcel leaver;
+} buffer_state;
+
+typedef struct pipeline {
+    ts_builder *builder;
+    const ts_pipeline_job *job;
+    const ts_program *program;
+    ts_router router;
+    ts_ref workspace;
+    buffer_state buffers[TS_MAX_BUFFERS];
+
+    /* Of the current tile. */
+    ts_box regions[TS_MAX_REGIONS];
+    int32_t boxes[TS_MAX_REGIONS];
+} pipeline;
+
+static bool holds_box(const rotation *r, const ts_box *box)
+{
+    return r->holds && ts_box_equal(&r->parcel.box, box);
+}
+
+static void take_slot(pipeline *p, int index, const ts_slots *slots, ts_dtype dtype, rotation *r)
+{
+    const ts_buffer *buffer = &p->program->buffers[index];
+    int slot = r->next;
+    r->next = (slot + 1) % slots->count;
+    ts_block block = { .offset = slots->offset + slot * slots->bytes,
+                       .owner.device = p->job->device,
+                       .tensor = (int32_t)buffer->tensor,
+                       .box = p->boxes[buffer->region],
+                       .space = TS_TIER_DEVICE,
+                       .dtype = (uint8_t)dtype };
+    r->holds = true;
+    r->parcel = (ts_parcel){ { ts_builder_block(p->builder, block), &r->hazards[slot] },
+                             p->regions[buffer->region],
+                             buffer->tensor,
+                             dtype };
+}
+
+static void store_leaver(pipeline *p, int index)
+{
+    buffer_state *state = &p->buffers[index];
+    if (state->leaving)
+        ts_router_store(&p->router, &state->leaver, &p->job->sinks[index]);
+    state->leaving = false;
+}
+
+/* The held tile is complete. With one slot it must go now; with two it can wait. */
+static void retire(pipeline *p, int index, const ts_slots *slots, rotation *r)
+{
+    if (!r->holds)
+        return;
+    p->buffers[index].leaver = r->parcel;
+    p->buffers[index].leaving = true;
+    r->holds = false;
+    if (slots->count == 1)
+        store_leaver(p, index);
+}
+
+/* Gives a buffer its memory for the current tile. */
+static void prepare(pipeline *p, int index)
+{
+    const ts_buffer *buffer = &p->program->buffers[index];
+    const ts_placement *placement = &p->job->tiling->placements[index];
+    const ts_box *box = &p->regions[buffer->region];
+    rotation *work = &p->buffers[index].work;
+    if (ts_box_volume(box) == 0 || (buffer->loaded && holds_box(work, box)))
+        return;
+    if (buffer->loaded && !buffer->is_weight)
+        p->router.summary->read_elements += ts_box_volume(box);
+
+    if (placement->direct) {
+        const ts_endpoint *tensor = buffer->loaded ? p->job->sources : p->job->sinks;
+        work->holds = buffer->loaded;
+        work->parcel = (ts_parcel){ .access.ref = { tensor[index].block, p->boxes[buffer->region] },
+                                    .box = *box };
+        return;
+    }
+    take_slot(p, index, &placement->work, buffer->dtype, work);
+    if (buffer->loaded)
+        ts_router_load(&p->router, &p->job->sources[index], &work->parcel);
+}
+
+static void launch(pipeline *p, int index)
+{
+    const ts_program_launch *what = &p->program->launches[index];
+    const ts_program_node *node = &p->program->nodes[what->node];
+    bool runs = ts_box_volume(&p->regions[node->output_region]) > 0;
+
+    ts_access accesses[TS_SLOTS + 1];
+    for (int slot = 0; slot < TS_SLOTS; slot++) {
+        int input = slot < TS_SLOT_OUTPUT ? slot : slot - TS_SLOT_INPUT_GRADIENTS;
+        int region = input < 0 ? node->output_region : node->input_regions[input];
+        int buffer = what->buffers[slot];
+        accesses[slot] = (ts_access){ .ref = { -1, p->boxes[region] } };
+        if (buffer < 0 || ts_box_volume(&p->regions[region]) == 0)
+            continue;
+        accesses[slot] = p->buffers[buffer].work.parcel.access;
+        /* Where a later node sees only padding, this one has no output but still has weights. */
+        if (!runs && ts_slot_is_written(slot, what->gradients))
+            ts_builder_zero(p->builder, TS_LANE_COMPUTE, accesses[slot]);
+    }
+    accesses[TS_REF_WORKSPACE] = (ts_access){ .ref = p->workspace };
+
+    ts_step step = { .kind = TS_STEP_LAUNCH,
+                     .lane = TS_LANE_COMPUTE,
+                     .node = p->job->first_node + what->node,
+                     .gradients = (uint8_t)what->gradients,
+                     .dtype = (uint8_t)p->program->dtype };
+    if (runs)
+        ts_builder_step(p->builder, step, accesses, TS_COUNT(accesses));
+}
+
+static void accumulate(pipeline *p, int index)
+{
+    const ts_slots *slots = &p->job->tiling->placements[index].sums;
+    const ts_box *box = &p->regions[p->program->buffers[index].region];
+    buffer_state *state = &p->buffers[index];
+    if (!slots->count || ts_box_volume(box) == 0)
+        return;
+    bool continues = holds_box(&state->sums, box);
+    if (!continues) {
+        retire(p, index, slots, &state->sums);
+        take_slot(p, index, slots, TS_FLOAT32, &state->sums);
+    }
+    ts_builder_copy(p->builder, TS_LANE_COMPUTE, continues ? TS_COPY_ADD : TS_COPY_SET,
+                    state->sums.parcel.access, state->work.parcel.access);
+}
+
+static void store_leavers(pipeline *p)
+{
+    for (int b = 0; b < p->program->buffer_count; b++)
+        store_leaver(p, b);
+    ts_router_drain(&p->router);
+}
+
+/* Marks the tiles that buffers still hold as complete: the sums too, if no tile follows. */
+static void retire_all(pipeline *p, bool sums_too)
+{
+    for (int b = 0; b < p->program->buffer_count; b++) {
+        const ts_placement *placement = &p->job->tiling->placements[b];
+        if (p->program->buffers[b].stored && !placement->sums.count)
+            retire(p, b, &placement->work, &p->buffers[b].work);
+        else if (sums_too)
+            retire(p, b, &placement->sums, &p->buffers[b].sums);
+    }
+}
+
+static void emit_tile(pipeline *p, int64_t tile)
+{
+    const ts_program *program = p->program;
+    ts_box anchor = ts_tiling_anchor(program, p->job->tiling, tile);
+    ts_program_regions(program, &anchor, p->regions);
+    for (int r = 0; r < program->region_count; r++)
+        p->boxes[r] = ts_builder_box(p->builder, &p->regions[r]);
+
+    for (int b = 0; b < program->buffer_count; b++)
+        prepare(p, b);
+    for (int l = 0; l < program->launch_count; l++)
+        launch(p, l);
+    for (int b = 0; b < program->buffer_count; b++)
+        accumulate(p, b);
+    ts_builder_end_tile(p->builder);
+    store_leavers(p);
+    retire_all(p, false);
+}
+
+static void size_staging(pipeline *p)
+{
+    const ts_stage_problem *problem = p->job->problem;
+    int64_t in_bytes = 0;
+    int64_t out_bytes = 0;
+    for (int b = 0; b < p->program->buffer_count; b++) {
+        const ts_buffer *buffer = &p->program->buffers[b];
+        const ts_placement *placement = &p->job->tiling->placements[b];
+        if (buffer->loaded && !ts_machine_reaches(problem->machine, &problem->sources[b]))
+            in_bytes = ts_max(in_bytes, placement->work.bytes);
+        if (buffer->stored && !ts_machine_reaches(problem->machine, &problem->sinks[b]))
+            out_bytes = ts_max(out_bytes, ts_max(placement->work.bytes, placement->sums.bytes));
+    }
+    ts_router_stage(&p->router, in_bytes, out_bytes);
+}
+
+static ts_ref workspace_of(ts_builder *builder, const ts_pipeline_job *job)
+{
+    ts_box bytes = { 1, { { 0, job->tiling->bytes_by_tag[TS_TAG_WORKSPACE] } } };
+    ts_block block = { .offset = job->tiling->workspace_offset,
+                       .owner.device = job->device,
+                       .tensor = -1,
+                       .box = ts_builder_box(builder, &bytes),
+                       .space = TS_TIER_DEVICE,
+                       .dtype = TS_UINT8 };
+    return bytes.span[0].end ? ts_builder_block(builder, block) : (ts_ref){ -1, block.box };
+}
+
+void ts_pipeline_emit(ts_builder *builder, const ts_pipeline_job *job, ts_stage_summary *summary)
+{
+    pipeline p = {
+        .builder = builder,
+        .job = job,
+        .program = &job->problem->program,
+        .router = { .builder = builder,
+                    .machine = job->problem->machine,
+                    .summary = summary,
+                    .device = job->device },
+        .workspace = workspace_of(builder, job),
+    };
+    size_staging(&p);
+
+    ts_builder_begin_strand(builder, job->device);
+    ts_span share = ts_tiling_share(job->tiling, job->device);
+    for (int64_t tile = share.begin; tile < share.end && builder->status == TS_OK; tile++)
+        emit_tile(&p, tile);
+    retire_all(&p, true);
+    store_leavers(&p);
+    ts_builder_end_strand(builder);
+}

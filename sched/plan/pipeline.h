@@ -1,0 +1,19 @@
+/* One device's steps for its run of a stage's tiles. */
+#ifndef TS_PLAN_PIPELINE_H
+#define TS_PLAN_PIPELINE_H
+
+#include "plan/route.h"
+#include "plan/tiling.h"
+
+typedef struct ts_pipeline_job {
+    const ts_stage_problem *problem;
+    const ts_tiling *tiling;
+    int device;
+    int32_t first_node; /* where the program's nodes are in the plan */
+    ts_endpoint sources[TS_MAX_BUFFERS], sinks[TS_MAX_BUFFERS];
+} ts_pipeline_job;
+
+/* Adds one strand, and counts its traffic in `summary`. */
+void ts_pipeline_emit(ts_builder *builder, const ts_pipeline_job *job, ts_stage_summary *summary);
+
+#endif

@@ -1,0 +1,115 @@
+/* A plan is data: lists of steps over blocks of memory, which can be checked without being run. */
+#ifndef TS_PLAN_PLAN_H
+#define TS_PLAN_PLAN_H
+
+#include "graph/program.h"
+#include "mem/arena.h"
+
+/* The space of a block in the caller's memory. Other blocks lie in the arena of a ts_tier. */
+#define TS_SPACE_OPERAND TS_TIERS
+
+typedef struct ts_owner {
+    int32_t rank;
+    int32_t device; /* -1 where the rank's devices share the block */
+} ts_owner;
+
+/* A box of a tensor in one place. In an arena it is dense and channels-last. Each use of a slot is
+ * a new block, which ends the life of those it overlaps. */
+typedef struct ts_block {
+    int64_t offset; /* bytes into the arena, or the number of the operand */
+    ts_owner owner;
+    int32_t tensor; /* -1 for workspace */
+    int32_t box;
+    uint8_t space;
+    uint8_t dtype;
+} ts_block;
+
+/* Part of a block. A launch's operand that is unused or empty has the block -1. */
+typedef struct ts_ref {
+    int32_t block, box;
+} ts_ref;
+
+typedef enum ts_step_kind {
+    TS_STEP_COPY,     /* refs: to, from (not for TS_COPY_ZERO); by the host or a device's kernel */
+    TS_STEP_TRANSFER, /* refs: to, from; contiguous, between pinned memory and the device */
+    TS_STEP_LAUNCH,   /* refs: the TS_SLOTS operands, then the workspace */
+} ts_step_kind;
+
+enum {
+    TS_REF_TO,
+    TS_REF_FROM,
+    TS_REF_WORKSPACE = TS_SLOTS
+};
+
+/* A step follows the earlier steps of its lane, the earlier steps of the host lane, and `after`. */
+typedef struct ts_step {
+    int32_t after[TS_STREAMS]; /* a step of that stream to wait for, or -1 */
+    int32_t first_ref, ref_count;
+    int32_t node; /* of a launch */
+    uint8_t kind, lane;
+    uint8_t mode;             /* of a copy */
+    uint8_t gradients, dtype; /* of a launch */
+    bool signals;             /* another step waits for it */
+    bool ends_tile;
+} ts_step;
+
+static inline bool ts_step_writes(const ts_step *step, int ref)
+{
+    if (step->kind != TS_STEP_LAUNCH)
+        return ref == TS_REF_TO;
+    return ref == TS_REF_WORKSPACE || ts_slot_is_written(ref, step->gradients);
+}
+
+/* One device's steps in one phase. A phase starts when every strand of the one before has ended. */
+typedef struct ts_strand {
+    int32_t phase, device;
+    int32_t first_step, step_count;
+} ts_strand;
+
+typedef struct ts_stage_summary {
+    char name[TS_STAGE_NAME_BYTES];
+    ts_shape anchor, tile, grid;
+    int64_t tiles, devices;
+    int64_t input_elements; /* in the tensors that are loaded, weights aside */
+    int64_t read_elements;  /* of those, counted each time that a tile reads them */
+    int64_t bytes_to_device, bytes_from_device;
+    int64_t arena_bytes;
+} ts_stage_summary;
+
+#define TS_ARRAY(type)           \
+    struct {                     \
+        type *at;                \
+        int64_t count, capacity; \
+    }
+
+typedef struct ts_plan {
+    TS_ARRAY(ts_strand) strands; /* by phase, then by device */
+    TS_ARRAY(ts_step) steps;
+    TS_ARRAY(ts_ref) refs;
+    TS_ARRAY(ts_block) blocks;
+    TS_ARRAY(int64_t) boxes; /* each is a rank, then a begin and an end for each axis */
+    TS_ARRAY(ts_node) nodes;
+    TS_ARRAY(ts_stage_summary) stages;
+
+    int64_t tiles;
+    int device_count; /* those that have steps: the machine's first so many */
+    int64_t device_bytes[TS_MAX_DEVICES][TS_TAGS];
+    int64_t pinned_bytes[TS_MAX_DEVICES];
+    int64_t host_bytes;
+} ts_plan;
+
+ts_box ts_plan_box(const ts_plan *plan, int32_t box);
+
+/* The bytes of an arena that a block covers. */
+ts_span ts_plan_block_bytes(const ts_plan *plan, const ts_block *block);
+
+/* What the plan needs of one arena, by tag and in all. The host tier has no device. */
+int64_t ts_plan_needs(const ts_plan *plan, ts_tier tier, int device, int64_t out[TS_TAGS]);
+
+/* The host memory that the plan itself takes. */
+int64_t ts_plan_size(const ts_plan *plan);
+
+/* Accepts NULL. */
+void ts_plan_destroy(ts_plan *plan);
+
+#endif

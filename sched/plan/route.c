@@ -1,0 +1,160 @@
+#include "plan/route.h"
+
+#include <string.h>
+
+#include "core/integer.h"
+#include "plan/tiling.h"
+
+/* Large enough to run a bus at its full rate, and small enough to pipeline inside one tile. */
+#define LARGEST_CHUNK (8 * TS_MIB)
+
+void ts_router_stage(ts_router *router, int64_t in_bytes, int64_t out_bytes)
+{
+    int64_t chunks = (int64_t)2 * TS_STAGING_CHUNKS;
+    int64_t largest = ts_clamp(router->machine->staging_bytes / chunks / TS_SLOT_ALIGNMENT, 1,
+                               LARGEST_CHUNK / TS_SLOT_ALIGNMENT) *
+                      TS_SLOT_ALIGNMENT;
+    router->in = (ts_staging){ .chunk_bytes = ts_min(in_bytes, largest) };
+    router->out = (ts_staging){ .offset = TS_STAGING_CHUNKS * router->in.chunk_bytes,
+                                .chunk_bytes = ts_min(out_bytes, largest) };
+    int64_t *pinned = &router->builder->plan->pinned_bytes[router->device];
+    *pinned = ts_max(*pinned, router->out.offset + TS_STAGING_CHUNKS * router->out.chunk_bytes);
+}
+
+static int64_t bytes_of(const ts_parcel *parcel)
+{
+    return ts_box_volume(&parcel->box) * (int64_t)ts_dtype_size(parcel->dtype);
+}
+
+/* A device that works in place does everything in one lane, since nothing of it overlaps. */
+static ts_lane copy_lane(const ts_router *router, ts_lane lane)
+{
+    return router->machine->traits.in_place ? TS_LANE_COMPUTE : lane;
+}
+
+/* The piece of a tile with this number, if there is one. Pieces are contiguous in the tile. */
+static bool find_piece(const ts_parcel *tile, int64_t chunk_bytes, int64_t number, ts_box *out)
+{
+    int64_t room = chunk_bytes / (int64_t)ts_dtype_size(tile->dtype);
+    *out = tile->box;
+    for (int depth = (int)out->rank - 1; depth >= 0; depth--) {
+        ts_span *span = &out->span[ts_layout_axis(TS_CHANNELS_LAST, out->rank, depth)];
+        int64_t extent = ts_span_size(*span);
+        int64_t size = ts_clamp(room, 1, extent);
+        int64_t count = ts_ceil_div(extent, size);
+        span->begin += number % count * size;
+        span->end = ts_min(span->begin + size, span->end);
+        number /= count;
+        room /= extent;
+    }
+    return number == 0;
+}
+
+/* Takes the next chunk for a piece of a tile. */
+static ts_parcel take_chunk(ts_router *router, ts_staging *staging, const ts_parcel *tile,
+                            const ts_box *piece)
+{
+    int chunk = staging->next;
+    staging->next = (chunk + 1) % TS_STAGING_CHUNKS;
+    ts_block block = {
+        .offset = staging->offset + chunk * staging->chunk_bytes,
+        .owner.device = router->device,
+        .tensor = (int32_t)tile->tensor,
+        .box = ts_box_equal(piece, &tile->box) ? tile->access.ref.box
+                                               : ts_builder_box(router->builder, piece),
+        .space = TS_TIER_PINNED,
+        .dtype = (uint8_t)tile->dtype,
+    };
+    ts_access access = { ts_builder_block(router->builder, block), &staging->hazards[chunk] };
+    return (ts_parcel){ access, *piece, tile->tensor, tile->dtype };
+}
+
+static ts_access part_of(ts_access whole, int32_t box)
+{
+    whole.ref.box = box;
+    return whole;
+}
+
+static ts_access tensor_part(int32_t block, int32_t box)
+{
+    return (ts_access){ .ref = { block, box } };
+}
+
+static void transfer(ts_router *router, ts_lane lane, ts_access to, ts_access from)
+{
+    ts_step step = { .kind = TS_STEP_TRANSFER, .lane = (uint8_t)lane };
+    ts_builder_step(router->builder, step, (ts_access[]){ to, from }, 2);
+}
+
+void ts_router_load(ts_router *router, const ts_endpoint *from, const ts_parcel *to)
+{
+    if (!from->storage->on_device)
+        router->summary->bytes_to_device += bytes_of(to);
+    if (ts_machine_reaches(router->machine, from->storage)) {
+        ts_builder_copy(router->builder, copy_lane(router, TS_LANE_IN), TS_COPY_SET, to->access,
+                        tensor_part(from->block, to->access.ref.box));
+        return;
+    }
+    ts_box piece;
+    for (int64_t i = 0; find_piece(to, router->in.chunk_bytes, i, &piece); i++) {
+        ts_access chunk = take_chunk(router, &router->in, to, &piece).access;
+        ts_builder_copy(router->builder, TS_LANE_HOST, TS_COPY_SET, chunk,
+                        tensor_part(from->block, chunk.ref.box));
+        transfer(router, TS_LANE_IN, part_of(to->access, chunk.ref.box), chunk);
+    }
+}
+
+static void deliver_part(ts_router *router, ts_lane lane, const ts_parcel *from, const ts_box *part,
+                         int32_t block, ts_copy_mode mode)
+{
+    int32_t box = ts_box_equal(part, &from->box) ? from->access.ref.box
+                                                 : ts_builder_box(router->builder, part);
+    ts_builder_copy(router->builder, lane, mode, tensor_part(block, box),
+                    part_of(from->access, box));
+}
+
+static void deliver(ts_router *router, ts_lane lane, const ts_parcel *from, const ts_endpoint *to)
+{
+    ts_box parts[2 * TS_MAX_RANK] = { from->box };
+    int count = 1;
+    if (to->private_block >= 0 && ts_box_overlaps(&from->box, &to->private_box)) {
+        ts_box contested = ts_box_intersect(&from->box, &to->private_box);
+        deliver_part(router, lane, from, &contested, to->private_block, to->mode);
+        count = ts_box_subtract(&from->box, &to->private_box, parts);
+    }
+    for (int i = 0; i < count; i++)
+        deliver_part(router, lane, from, &parts[i], to->block, to->mode);
+}
+
+static void unpack_oldest(ts_router *router)
+{
+    deliver(router, TS_LANE_HOST, &router->waiting[0].chunk, router->waiting[0].to);
+    router->waiting_count--;
+    memmove(router->waiting, router->waiting + 1,
+            (size_t)router->waiting_count * sizeof *router->waiting);
+}
+
+void ts_router_store(ts_router *router, const ts_parcel *from, const ts_endpoint *to)
+{
+    if (!to->storage->on_device)
+        router->summary->bytes_from_device += bytes_of(from);
+    if (ts_machine_reaches(router->machine, to->storage)) {
+        deliver(router, copy_lane(router, TS_LANE_OUT), from, to);
+        return;
+    }
+    ts_box piece;
+    for (int64_t i = 0; find_piece(from, router->out.chunk_bytes, i, &piece); i++) {
+        if (router->waiting_count == TS_STAGING_CHUNKS)
+            unpack_oldest(router);
+        ts_parcel chunk = take_chunk(router, &router->out, from, &piece);
+        transfer(router, TS_LANE_OUT, chunk.access, part_of(from->access, chunk.access.ref.box));
+        router->waiting[router->waiting_count].chunk = chunk;
+        router->waiting[router->waiting_count++].to = to;
+    }
+}
+
+void ts_router_drain(ts_router *router)
+{
+    while (router->waiting_count > 0)
+        unpack_oldest(router);
+}

@@ -1,0 +1,59 @@
+/* The steps that move a tile between a device's arena and a whole tensor. */
+#ifndef TS_PLAN_ROUTE_H
+#define TS_PLAN_ROUTE_H
+
+#include "plan/builder.h"
+#include "plan/request.h"
+
+/* Chunks of pinned memory for each direction: one being filled, one in flight, and one to spare. */
+#define TS_STAGING_CHUNKS 3
+
+typedef struct ts_staging {
+    int64_t offset, chunk_bytes;
+    int next;
+    ts_hazard hazards[TS_STAGING_CHUNKS];
+} ts_staging;
+
+/* A whole tensor, as one device sees it. */
+typedef struct ts_endpoint {
+    int32_t block;
+    const ts_storage *storage;
+    ts_copy_mode mode; /* of stores */
+    /* Where devices would add to the same elements, all but the first add to a block of their own,
+     * so that the order of the sum is fixed. The block is -1 if there is none. */
+    int32_t private_block;
+    ts_box private_box;
+} ts_endpoint;
+
+/* A tile in a slot of the arena. */
+typedef struct ts_parcel {
+    ts_access access;
+    ts_box box;
+    int64_t tensor;
+    ts_dtype dtype;
+} ts_parcel;
+
+typedef struct ts_router {
+    ts_builder *builder;
+    const ts_machine *machine;
+    ts_stage_summary *summary;
+    int device;
+    ts_staging in, out;
+    /* Chunks that have been asked for and not yet unpacked, oldest first. */
+    int waiting_count;
+    struct {
+        ts_parcel chunk;
+        const ts_endpoint *to;
+    } waiting[TS_STAGING_CHUNKS];
+} ts_router;
+
+/* Sizes the staging memory for the largest tile that crosses it each way, and books it. */
+void ts_router_stage(ts_router *router, int64_t in_bytes, int64_t out_bytes);
+
+void ts_router_load(ts_router *router, const ts_endpoint *from, const ts_parcel *to);
+
+/* The tile has arrived only after ts_router_drain(). */
+void ts_router_store(ts_router *router, const ts_parcel *from, const ts_endpoint *to);
+void ts_router_drain(ts_router *router);
+
+#endif

@@ -1,0 +1,274 @@
+/* The search descends from one tile to the smallest, each time by the cut that loses the least time
+ * for the memory that it saves, and then polishes the best grid that fits. A workspace is slow to
+ * learn, so only the winner's is asked for; if it does not fit, the search is repeated among
+ * smaller tiles. */
+#include "plan/search.h"
+
+#include <math.h>
+
+#include "core/alloc.h"
+#include "core/integer.h"
+#include "core/text.h"
+#include "plan/cost.h"
+
+enum {
+    MAX_GRID_SHAPES = 512,
+    ATTEMPTS = 12,
+    POLISH_REACH = 2,
+};
+
+/* Once a grid is this many times slower than the best, smaller ones are not tried. */
+#define GIVE_UP_RATIO 2.0
+
+/* A grid, as an index into the sizes of each axis, and what is known of it without its workspace.
+ */
+typedef struct candidate {
+    int at[TS_MAX_RANK];
+    bool valid;
+    bool channels_outermost;
+    int64_t arena_bytes, footprint_bytes, largest_buffer;
+    double seconds;
+} candidate;
+
+typedef struct search {
+    const ts_stage_problem *problem;
+    int axes;
+    int size_count[TS_MAX_RANK];
+    int64_t sizes[TS_MAX_RANK][TS_MAX_CUT_SIZES];
+    ts_cut *cuts[TS_MAX_RANK][TS_MAX_CUT_SIZES]; /* made on demand */
+    int64_t footprint_limit;
+    ts_tiling *scratch;
+    ts_status status;
+} search;
+
+/* False if the grid is past a limit, or one of its cuts cannot be used. */
+static bool gather_cuts(search *s, const int *at, const ts_cut **out)
+{
+    const ts_program *program = &s->problem->program;
+    int64_t tiles = 1;
+    for (int axis = 0; axis < s->axes; axis++) {
+        if (at[axis] < 0 || at[axis] >= s->size_count[axis])
+            return false;
+        tiles = ts_saturating_mul(tiles, ts_ceil_div(s->sizes[axis][0], s->sizes[axis][at[axis]]));
+    }
+    int64_t shapes = 1;
+    for (int axis = 0; axis < s->axes && tiles <= TS_MAX_STAGE_TILES; axis++) {
+        ts_cut **cut = &s->cuts[axis][at[axis]];
+        if (!*cut && s->status == TS_OK)
+            s->status = ts_cut_create(program, axis, s->sizes[axis][at[axis]], cut);
+        if (!*cut || !(*cut)->usable)
+            return false;
+        out[axis] = *cut;
+        shapes *= (*cut)->shape_count;
+    }
+    return tiles <= TS_MAX_STAGE_TILES && shapes <= MAX_GRID_SHAPES;
+}
+
+static candidate evaluate(search *s, candidate c)
+{
+    const ts_cut *cuts[TS_MAX_RANK];
+    c.valid = gather_cuts(s, c.at, cuts);
+    c.seconds = INFINITY;
+    int orders = s->axes > 1 && c.at[1] > 0 ? 2 : 1;
+    for (int order = 0; c.valid && order < orders; order++) {
+        ts_tiling_lay_out(s->problem, cuts, order == 0, s->scratch);
+        double seconds = ts_cost_seconds(s->problem, s->scratch);
+        if (seconds < c.seconds) {
+            c.seconds = seconds;
+            c.channels_outermost = order == 0;
+            c.arena_bytes = s->scratch->arena_bytes;
+            c.footprint_bytes = s->scratch->footprint_bytes;
+            c.largest_buffer = s->scratch->largest_buffer;
+        }
+    }
+    return c;
+}
+
+static bool is_allowed(const search *s, const candidate *c)
+{
+    return c->valid && c->largest_buffer <= s->problem->machine->traits.max_tile_elements;
+}
+
+static bool keep_if_better(const search *s, const candidate *c, candidate *best)
+{
+    int64_t budget = s->problem->machine->budget_bytes;
+    if (!is_allowed(s, c) || c->arena_bytes > budget || c->footprint_bytes > s->footprint_limit)
+        return false;
+    if (best->valid && ts_cost_rank(c->seconds, c->arena_bytes, budget) >=
+                           ts_cost_rank(best->seconds, best->arena_bytes, budget))
+        return false;
+    *best = *c;
+    return true;
+}
+
+/* The next grid of the descent, which is not valid at its end. */
+static candidate step_down(search *s, const candidate *from, candidate *best)
+{
+    candidate next = { .valid = false };
+    double least_loss = INFINITY;
+    for (int axis = 0; axis < s->axes; axis++) {
+        candidate c = *from;
+        do {
+            c.at[axis]++;
+            c = evaluate(s, c);
+        } while (!c.valid && c.at[axis] < s->size_count[axis]);
+        if (!c.valid)
+            continue;
+        keep_if_better(s, &c, best);
+        double saved = log((double)(from->footprint_bytes + 1) / (double)(c.footprint_bytes + 1));
+        double loss = log(c.seconds / from->seconds) / fmax(saved, 1e-9);
+        if (loss < least_loss) {
+            least_loss = loss;
+            next = c;
+        }
+    }
+    return next;
+}
+
+/* Trades one axis against another while that helps. */
+static void polish(search *s, candidate *best)
+{
+    for (bool improved = true; improved;) {
+        improved = false;
+        for (int pair = 0; pair < s->axes * s->axes; pair++)
+            for (int finer = 0; finer <= POLISH_REACH; finer++)
+                for (int coarser = !finer; coarser <= POLISH_REACH; coarser++) {
+                    candidate c = *best;
+                    c.at[pair / s->axes] += finer;
+                    c.at[pair % s->axes] -= coarser;
+                    c = evaluate(s, c);
+                    improved |= keep_if_better(s, &c, best);
+                }
+    }
+}
+
+/* Returns the best grid that fits, if one does. If none does, `smallest` gets the last of the
+ * descent and the one with the least arena, which differ where large tiles need no slots. */
+static candidate descend(search *s, candidate smallest[2])
+{
+    candidate best = { .valid = false };
+    smallest[0] = smallest[1] = best;
+    for (candidate c = evaluate(s, best); c.valid; c = step_down(s, &c, &best)) {
+        keep_if_better(s, &c, &best);
+        if (best.valid && c.seconds > GIVE_UP_RATIO * best.seconds)
+            break;
+        if (!is_allowed(s, &c))
+            continue;
+        smallest[0] = c;
+        if (!smallest[1].valid || c.arena_bytes < smallest[1].arena_bytes)
+            smallest[1] = c;
+    }
+    if (best.valid)
+        polish(s, &best);
+    return best;
+}
+
+static ts_status largest_workspace(const search *s, const ts_cut *const *cuts, int64_t *out)
+{
+    const ts_program *program = &s->problem->program;
+    const ts_machine *machine = s->problem->machine;
+    int64_t shapes = 1;
+    for (int axis = 0; axis < s->axes; axis++)
+        shapes *= cuts[axis]->shape_count;
+
+    *out = 0;
+    for (int64_t shape = 0; shape < shapes; shape++) {
+        ts_box anchor = { .rank = program->shapes[program->anchor].rank };
+        for (int64_t axis = 0, rest = shape; axis < s->axes; rest /= cuts[axis++]->shape_count)
+            anchor.span[axis] =
+                ts_cut_span(cuts[axis]->size, cuts[axis]->examples[rest % cuts[axis]->shape_count],
+                            s->sizes[axis][0]);
+        ts_box regions[TS_MAX_REGIONS];
+        ts_program_regions(program, &anchor, regions);
+        for (int launch = 0; launch < program->launch_count; launch++) {
+            ts_tile tile = ts_program_tile(program, launch, regions);
+            int64_t bytes = 0;
+            if (ts_box_volume(&tile.output) > 0)
+                TS_TRY(machine->workspace(machine->user, &tile, &bytes));
+            *out = ts_max(*out, bytes);
+        }
+    }
+    return TS_OK;
+}
+
+/* The candidate's tiling, with its workspace. */
+static ts_status realise(search *s, const candidate *c, ts_tiling *out)
+{
+    const ts_cut *cuts[TS_MAX_RANK];
+    if (!gather_cuts(s, c->at, cuts))
+        return ts_fail(TS_ERR_INTERNAL, "the chosen grid has lost its cuts");
+    int64_t workspace_bytes;
+    TS_TRY(largest_workspace(s, cuts, &workspace_bytes));
+    ts_tiling_lay_out(s->problem, cuts, c->channels_outermost, out);
+    ts_tiling_set_workspace(out, workspace_bytes);
+    out->seconds = c->seconds;
+    return TS_OK;
+}
+
+static ts_status take_smallest(search *s, ts_tiling *out)
+{
+    candidate smallest[2];
+    s->footprint_limit = -1;
+    descend(s, smallest);
+    TS_TRY(s->status);
+    const ts_program *program = &s->problem->program;
+    if (!smallest[0].valid)
+        return ts_fail(
+            TS_ERR_ARGUMENT,
+            "%s over %s cannot be cut into at most %d tiles whose operands each have "
+            "under %s elements; split the call",
+            program->name, ts_shape_label(&program->shapes[program->anchor]).text,
+            (int)TS_MAX_STAGE_TILES,
+            ts_decimal_label((double)s->problem->machine->traits.max_tile_elements, 0).text);
+
+    TS_TRY(realise(s, &smallest[1], out));
+    if (out->arena_bytes <= s->problem->machine->budget_bytes)
+        return TS_OK;
+    TS_TRY(realise(s, &smallest[0], s->scratch));
+    if (s->scratch->arena_bytes < out->arena_bytes)
+        *out = *s->scratch;
+    return TS_OK;
+}
+
+static ts_status find(search *s, ts_tiling *out)
+{
+    int64_t budget = s->problem->machine->budget_bytes;
+    for (int attempt = 1; attempt <= ATTEMPTS; attempt++) {
+        candidate smallest[2];
+        candidate best = descend(s, smallest);
+        TS_TRY(s->status);
+        if (!best.valid)
+            break;
+        TS_TRY(realise(s, &best, out));
+        if (out->arena_bytes <= budget)
+            return TS_OK;
+        /* Part of a workspace does not shrink with the tile, so each attempt cuts harder. */
+        double share = fmin((double)budget / (double)out->arena_bytes, pow(0.9, attempt));
+        s->footprint_limit = (int64_t)((double)best.footprint_bytes * share);
+    }
+    return take_smallest(s, out);
+}
+
+ts_status ts_search_tiling(const ts_stage_problem *problem, ts_tiling *out)
+{
+    const ts_shape *anchor = &problem->program.shapes[problem->program.anchor];
+    if (ts_shape_volume(anchor) == 0) {
+        *out = (ts_tiling){ .tile = *anchor, .grid.rank = anchor->rank };
+        return TS_OK;
+    }
+
+    ts_tiling scratch;
+    search s = { .problem = problem,
+                 .axes = (int)ts_max(anchor->rank, 1),
+                 .footprint_limit = INT64_MAX,
+                 .scratch = &scratch };
+    for (int axis = 0; axis < s.axes; axis++)
+        s.size_count[axis] =
+            ts_cut_sizes(&problem->program, axis, TS_MAX_STAGE_TILES, s.sizes[axis]);
+
+    ts_status status = find(&s, out);
+    for (int axis = 0; axis < s.axes; axis++)
+        for (int i = 0; i < s.size_count[axis]; i++)
+            ts_free(s.cuts[axis][i]);
+    return status;
+}

@@ -1,0 +1,221 @@
+#include "plan/tiling.h"
+
+#include <math.h>
+
+#include "core/integer.h"
+
+#define CHANNELS 1
+
+typedef struct grid {
+    const ts_stage_problem *problem;
+    const ts_cut *const *cuts;
+    int axes;
+    ts_tiling *tiling;
+} grid;
+
+static void order_axes(int axes, bool channels_outermost, int *order)
+{
+    int placed = 0;
+    if (axes > CHANNELS && !channels_outermost)
+        order[placed++] = CHANNELS;
+    for (int axis = axes - 1; axis >= 0; axis--)
+        if (axis != CHANNELS)
+            order[placed++] = axis;
+    if (placed < axes)
+        order[placed] = CHANNELS;
+}
+
+/* The largest and the mean extents of a region's tiles. A cut leaves alone the axes that it does
+ * not reach, so the smallest figure over the cuts is the one that counts. */
+static ts_shape measure(const grid *g, int region, ts_placement *placement)
+{
+    ts_shape largest = g->problem->program.shapes[region];
+    placement->mean_elements = 1;
+    for (int axis = 0; axis < largest.rank; axis++) {
+        double *mean = &placement->mean[axis];
+        *mean = (double)largest.size[axis];
+        for (int a = 0; a < g->axes; a++) {
+            const ts_cut_region *cut = &g->cuts[a]->regions[region];
+            largest.size[axis] = ts_min(largest.size[axis], cut->largest[axis]);
+            *mean = fmin(*mean, cut->mean[axis]);
+        }
+        placement->mean_elements *= *mean;
+    }
+    return largest;
+}
+
+/* Follows a region as tiles advance. Returns whether neighbouring tiles share their box. */
+static bool follow(const grid *g, int region, ts_placement *placement)
+{
+    bool repeats = false;
+    bool moved = false;
+    placement->visits = 1;
+    placement->covers = true;
+    for (int i = 0; i < g->axes; i++) {
+        const ts_cut *cut = g->cuts[g->tiling->order[i]];
+        const ts_cut_region *along = &cut->regions[region];
+        placement->covers &= along->covers;
+        if (cut->count == 1)
+            continue;
+        placement->visits *= (double)(moved ? cut->count : along->changes);
+        repeats |= !moved && along->repeats;
+        moved |= along->changes > 1;
+        placement->adds |= moved && !along->disjoint;
+    }
+    /* A run of tiles with one box may be dealt to two devices. */
+    placement->adds |= repeats && g->tiling->devices > 1;
+    placement->visits = fmax(placement->visits, g->tiling->devices);
+    return repeats;
+}
+
+/* Whether every tile of the tensor is already what a kernel takes: dense, channels-last, aligned.
+ */
+static bool serves_as_tiles(const grid *g, const ts_buffer *buffer, const ts_storage *storage,
+                            const ts_shape *largest, const double *mean)
+{
+    const ts_machine *machine = g->problem->machine;
+    if (!ts_machine_reaches(machine, storage) || storage->dtype != buffer->dtype ||
+        storage->byte_swapped || !storage->aligned)
+        return false;
+
+    const ts_shape *whole = &g->problem->program.shapes[buffer->region];
+    int64_t size = (int64_t)ts_dtype_size(buffer->dtype);
+    int64_t dense_stride = 1;
+    bool varies = false;
+    for (int depth = (int)whole->rank - 1; depth >= 0; depth--) {
+        int axis = ts_layout_axis(TS_CHANNELS_LAST, whole->rank, depth);
+        if (mean[axis] < (double)whole->size[axis] &&
+            storage->strides[axis] * size % machine->traits.alignment != 0)
+            return false;
+        if (largest->size[axis] <= 1)
+            continue;
+        if (varies || storage->strides[axis] != dense_stride)
+            return false;
+        dense_stride *= largest->size[axis];
+        varies = mean[axis] < (double)largest->size[axis];
+    }
+    return true;
+}
+
+static int64_t slot_bytes(int64_t elements, ts_dtype dtype)
+{
+    return ts_round_up(elements * (int64_t)ts_dtype_size(dtype), TS_SLOT_ALIGNMENT);
+}
+
+/* Chooses a buffer's slots, but not yet their offsets. */
+static void place(const grid *g, int index)
+{
+    const ts_stage_problem *problem = g->problem;
+    const ts_buffer *buffer = &problem->program.buffers[index];
+    ts_tiling *tiling = g->tiling;
+    ts_placement *placement = &tiling->placements[index];
+    *placement = (ts_placement){ .adds = problem->sink_is_shared[index] };
+
+    ts_shape largest = measure(g, buffer->region, placement);
+    int64_t elements = ts_shape_volume(&largest);
+    bool repeats = follow(g, buffer->region, placement);
+    bool pipelined = !problem->machine->traits.in_place && placement->visits > tiling->devices;
+    int travelling = pipelined ? 2 : 1;
+
+    bool sums = buffer->stored && (repeats || buffer->loaded);
+    if (sums)
+        placement->sums = (ts_slots){ travelling, 0, slot_bytes(elements, TS_FLOAT32) };
+    bool travels = buffer->loaded || (buffer->stored && !sums);
+    if (travels && (buffer->loaded || !placement->adds))
+        placement->direct = serves_as_tiles(
+            g, buffer, buffer->loaded ? &problem->sources[index] : &problem->sinks[index], &largest,
+            placement->mean);
+    if (!placement->direct)
+        placement->work =
+            (ts_slots){ travels ? travelling : 1, 0, slot_bytes(elements, buffer->dtype) };
+
+    tiling->largest_buffer = ts_max(tiling->largest_buffer, elements);
+    tiling->footprint_bytes += elements * (int64_t)ts_dtype_size(buffer->dtype);
+}
+
+static bool is_local(const ts_buffer *buffer)
+{
+    return !buffer->loaded && !buffer->stored;
+}
+
+/* Buffers that live only inside a tile share memory where their launches do not meet. Each takes
+ * the lowest offset that is free of those before it. */
+static void pack_locals(const ts_program *program, ts_tiling *tiling)
+{
+    for (int b = 0; b < program->buffer_count; b++) {
+        ts_slots *slot = &tiling->placements[b].work;
+        if (!is_local(&program->buffers[b]))
+            continue;
+        for (int other = 0; other < b; other++) {
+            const ts_slots *taken = &tiling->placements[other].work;
+            if (is_local(&program->buffers[other]) &&
+                program->buffers[other].last_launch >= program->buffers[b].first_launch &&
+                taken->offset < slot->offset + slot->bytes &&
+                slot->offset < taken->offset + taken->bytes) {
+                slot->offset = taken->offset + taken->bytes;
+                other = -1;
+            }
+        }
+        tiling->arena_bytes = ts_max(tiling->arena_bytes, slot->offset + slot->bytes);
+    }
+    tiling->bytes_by_tag[TS_TAG_TILES] = tiling->arena_bytes;
+}
+
+static void append_slots(ts_tiling *tiling, ts_tag tag, ts_slots *slots)
+{
+    slots->offset = tiling->arena_bytes;
+    tiling->arena_bytes += slots->count * slots->bytes;
+    tiling->bytes_by_tag[tag] += slots->count * slots->bytes;
+}
+
+void ts_tiling_lay_out(const ts_stage_problem *problem, const ts_cut *const *cuts,
+                       bool channels_outermost, ts_tiling *out)
+{
+    const ts_program *program = &problem->program;
+    int64_t rank = program->shapes[program->anchor].rank;
+    grid g = { problem, cuts, (int)ts_max(rank, 1), out };
+    *out = (ts_tiling){ .tile.rank = rank, .grid.rank = rank };
+    for (int axis = 0; axis < rank; axis++) {
+        out->tile.size[axis] = cuts[axis]->size;
+        out->grid.size[axis] = cuts[axis]->count;
+    }
+    out->tiles = ts_shape_volume(&out->grid);
+    out->devices = (int)ts_min(out->tiles, problem->machine->device_count);
+    order_axes(g.axes, channels_outermost, out->order);
+
+    for (int b = 0; b < program->buffer_count; b++)
+        place(&g, b);
+    pack_locals(program, out);
+    for (int b = 0; b < program->buffer_count; b++) {
+        ts_tag tag = program->buffers[b].is_weight ? TS_TAG_WEIGHTS : TS_TAG_TILES;
+        if (!is_local(&program->buffers[b]))
+            append_slots(out, tag, &out->placements[b].work);
+        append_slots(out, tag, &out->placements[b].sums);
+    }
+    out->workspace_offset = out->arena_bytes;
+}
+
+void ts_tiling_set_workspace(ts_tiling *tiling, int64_t bytes)
+{
+    tiling->bytes_by_tag[TS_TAG_WORKSPACE] = ts_round_up(bytes, TS_SLOT_ALIGNMENT);
+    tiling->arena_bytes = tiling->workspace_offset + tiling->bytes_by_tag[TS_TAG_WORKSPACE];
+}
+
+ts_box ts_tiling_anchor(const ts_program *program, const ts_tiling *tiling, int64_t tile)
+{
+    const ts_shape *whole = &program->shapes[program->anchor];
+    ts_box box = { .rank = whole->rank };
+    for (int i = 0; i < whole->rank; i++) {
+        int axis = tiling->order[i];
+        box.span[axis] =
+            ts_cut_span(tiling->tile.size[axis], tile % tiling->grid.size[axis], whole->size[axis]);
+        tile /= tiling->grid.size[axis];
+    }
+    return box;
+}
+
+ts_span ts_tiling_share(const ts_tiling *tiling, int device)
+{
+    return (ts_span){ tiling->tiles * device / tiling->devices,
+                      tiling->tiles * (device + 1) / tiling->devices };
+}

@@ -1,0 +1,70 @@
+/* A stage on one tile grid: where its buffers lie in the arena, and what it would cost. */
+#ifndef TS_PLAN_TILING_H
+#define TS_PLAN_TILING_H
+
+#include "mem/ledger.h"
+#include "plan/cut.h"
+#include "plan/request.h"
+
+/* Bounds the time and the memory that one plan takes. */
+#define TS_MAX_STAGE_TILES ((int64_t)1 << 18)
+
+/* A program, and the memory that each of its loaded and stored buffers comes from or goes to. */
+typedef struct ts_stage_problem {
+    const ts_machine *machine;
+    ts_program program;
+    ts_storage sources[TS_MAX_BUFFERS], sinks[TS_MAX_BUFFERS];
+    bool sink_is_shared[TS_MAX_BUFFERS]; /* other buffers add to it too */
+} ts_stage_problem;
+
+/* Slots of one size, used in turn so that one can travel while another is computed on. */
+typedef struct ts_slots {
+    int count;
+    int64_t offset, bytes;
+} ts_slots;
+
+typedef struct ts_placement {
+    ts_slots work; /* what kernels read or write; none if the buffer is direct */
+    ts_slots sums; /* float32 totals, where neighbouring tiles store to the same box */
+    bool direct;   /* kernels work on the tensor itself */
+    bool adds;     /* stores overlap, so they are added to a zeroed float32 tensor */
+    bool covers;   /* stores leave no element of the tensor out */
+
+    /* For the cost model. */
+    double mean[TS_MAX_RANK], mean_elements;
+    double visits; /* times that it is loaded or stored */
+} ts_placement;
+
+typedef struct ts_tiling {
+    ts_shape tile, grid;
+    int order[TS_MAX_RANK]; /* the anchor's axes, from the one on which tiles advance first */
+    int64_t tiles;
+    int devices;
+    ts_placement placements[TS_MAX_BUFFERS];
+
+    int64_t workspace_offset;
+    int64_t arena_bytes, bytes_by_tag[TS_TAGS];
+    int64_t largest_buffer;  /* in elements */
+    int64_t footprint_bytes; /* one copy of each buffer, wherever it lies */
+    double seconds;
+} ts_tiling;
+
+/* `cuts` has one for each axis of the anchor, and at least one. The workspace starts empty. */
+void ts_tiling_lay_out(const ts_stage_problem *problem, const ts_cut *const *cuts,
+                       bool channels_outermost, ts_tiling *out);
+
+void ts_tiling_set_workspace(ts_tiling *tiling, int64_t bytes);
+
+/* The anchor's box for a tile's number. */
+ts_box ts_tiling_anchor(const ts_program *program, const ts_tiling *tiling, int64_t tile);
+
+/* The run of tiles that a device takes. */
+ts_span ts_tiling_share(const ts_tiling *tiling, int device);
+
+/* Whether the device's kernels can address the memory. */
+static inline bool ts_machine_reaches(const ts_machine *machine, const ts_storage *storage)
+{
+    return storage->on_device || machine->traits.in_place;
+}
+
+#endif

@@ -1,0 +1,138 @@
+#include "run/worker.h"
+
+#include <stdio.h>
+
+#include "core/alloc.h"
+#include "core/clock.h"
+#include "run/step.h"
+
+static ts_event **event_of(ts_worker *worker, int lane, int32_t step)
+{
+    return &worker->events[lane][step % TS_WORKER_EVENTS];
+}
+
+static ts_status await(ts_worker *worker, const ts_step *step)
+{
+    ts_device *device = worker->device;
+    for (int lane = 0; lane < TS_STREAMS; lane++) {
+        if (step->after[lane] < 0)
+            continue;
+        ts_event *event = *event_of(worker, lane, step->after[lane]);
+        if (step->lane == TS_LANE_HOST)
+            TS_TRY(device->ops->event_sync(device, event));
+        else
+            TS_TRY(device->ops->wait(device->streams[step->lane], event));
+    }
+    return TS_OK;
+}
+
+static ts_status announce(ts_worker *worker, const ts_step *step, int32_t index)
+{
+    ts_device *device = worker->device;
+    ts_event **event = event_of(worker, step->lane, index);
+    if (!*event)
+        TS_TRY(device->ops->event_create(device, false, event));
+    return device->ops->record(device->streams[step->lane], *event);
+}
+
+static ts_status run_timed(ts_worker *worker, const ts_job *job, int device, const ts_step *step)
+{
+    ts_trace_span span = ts_step_describe(job->plan, step);
+    span.device = device;
+    if (step->lane == TS_LANE_HOST) {
+        span.begin_s = ts_now();
+        TS_TRY(ts_step_run(job, worker->device, step));
+        span.end_s = ts_now();
+        ts_trace_add(job->trace, &span);
+        return TS_OK;
+    }
+    TS_TRY(ts_stopwatch_begin(worker->stopwatch, &span));
+    TS_TRY(ts_step_run(job, worker->device, step));
+    return ts_stopwatch_end(worker->stopwatch);
+}
+
+static ts_status start_stopwatch(ts_worker *worker, ts_trace *trace)
+{
+    if (!worker->stopwatch)
+        worker->stopwatch = ts_calloc(1, sizeof *worker->stopwatch);
+    if (!worker->stopwatch)
+        return TS_ERR_MEMORY;
+    worker->stopwatch->device = worker->device;
+    return ts_stopwatch_start(worker->stopwatch, trace);
+}
+
+static ts_status issue(ts_worker *worker, ts_job *job, const ts_strand *strand, bool is_caller)
+{
+    TS_TRY(worker->device->ops->follow_caller(worker->device));
+    if (job->trace)
+        TS_TRY(start_stopwatch(worker, job->trace));
+
+    for (int32_t i = strand->first_step; i < strand->first_step + strand->step_count; i++) {
+        const ts_step *step = &job->plan->steps.at[i];
+        if (job->stopping)
+            return TS_ERR_CANCELLED;
+        TS_TRY(await(worker, step));
+        if (job->trace)
+            TS_TRY(run_timed(worker, job, job->devices[strand->device], step));
+        else
+            TS_TRY(ts_step_run(job, worker->device, step));
+        if (step->signals)
+            TS_TRY(announce(worker, step, i));
+        job->tiles_done += step->ends_tile;
+        if (step->ends_tile && is_caller)
+            ts_job_report_progress(job);
+    }
+    return job->trace ? ts_stopwatch_collect(worker->stopwatch) : TS_OK;
+}
+
+static ts_status drain(ts_worker *worker)
+{
+    worker->unsettled = true;
+    for (int lane = 0; lane < TS_STREAMS; lane++)
+        TS_TRY(worker->device->ops->sync(worker->device->streams[lane]));
+    worker->unsettled = false;
+    return TS_OK;
+}
+
+ts_status ts_worker_run(ts_worker *worker, ts_job *job, const ts_strand *strand, bool is_caller)
+{
+    ts_device *device = worker->device;
+    TS_TRY(device->ops->enter(device));
+    ts_status status = issue(worker, job, strand, is_caller);
+    if (status != TS_OK)
+        job->stopping = true;
+
+    /* Queued work uses the caller's memory, so it is waited for after a failure too. */
+    char first_failure[TS_MESSAGE_BYTES];
+    snprintf(first_failure, sizeof first_failure, "%s", ts_error_message());
+    ts_status drained = drain(worker);
+    device->ops->leave(device);
+    if (status == TS_ERR_DEVICE)
+        return ts_fail(status, "%s", first_failure);
+    return drained != TS_OK ? drained : status;
+}
+
+ts_status ts_worker_settle(ts_worker *worker)
+{
+    if (!worker->unsettled)
+        return TS_OK;
+    TS_TRY(worker->device->ops->enter(worker->device));
+    ts_status status = drain(worker);
+    worker->device->ops->leave(worker->device);
+    return status;
+}
+
+void ts_worker_release(ts_worker *worker)
+{
+    ts_device *device = worker->device;
+    if (device->ops->enter(device) == TS_OK) {
+        for (int lane = 0; lane < TS_STREAMS; lane++)
+            for (int i = 0; i < TS_WORKER_EVENTS; i++)
+                if (worker->events[lane][i])
+                    device->ops->event_destroy(device, worker->events[lane][i]);
+        if (worker->stopwatch)
+            ts_stopwatch_release(worker->stopwatch);
+        device->ops->leave(device);
+    }
+    ts_free(worker->stopwatch);
+}

@@ -1,0 +1,29 @@
+/* Running a strand on its device, in the order that the plan's waits demand. */
+#ifndef TS_RUN_WORKER_H
+#define TS_RUN_WORKER_H
+
+#include "run/job.h"
+#include "run/stopwatch.h"
+
+/* Steps of a stream share events in turn. A wait that finds its event recorded again only waits
+ * for longer than it had to. */
+#define TS_WORKER_EVENTS 61
+
+/* Starts zeroed but for `device`. */
+typedef struct ts_worker {
+    ts_device *device;
+    ts_event *events[TS_STREAMS][TS_WORKER_EVENTS];
+    ts_stopwatch *stopwatch; /* made for the first trace */
+    bool unsettled;          /* a wait failed, so work may still be queued */
+} ts_worker;
+
+/* Returns with the device idle, unless that is what failed. TS_ERR_CANCELLED means that the job was
+ * stopping, and has no message. `is_caller` is for the thread that may report progress. */
+ts_status ts_worker_run(ts_worker *worker, ts_job *job, const ts_strand *strand, bool is_caller);
+
+/* Waits again for work that outlasted a deadline, if there is any. */
+ts_status ts_worker_settle(ts_worker *worker);
+
+void ts_worker_release(ts_worker *worker);
+
+#endif

@@ -1,0 +1,21 @@
+/* Checking the caller's tensors. */
+#ifndef TS_TENSOR_TENSOR_H
+#define TS_TENSOR_TENSOR_H
+
+#include "core/status.h"
+#include "core/view.h"
+
+/* Copies the caller's struct to *out and checks all of it but `data`. `name` is the argument's. */
+ts_status ts_tensor_read(const char *name, const ts_tensor *theirs, ts_tensor *out);
+
+ts_status ts_tensor_check_data(const char *name, const ts_tensor *tensor);
+
+/* Checks that the library can write the tensor. */
+ts_status ts_tensor_check_result(const char *name, const ts_tensor *tensor);
+
+/* False only where the two provably share no byte. */
+bool ts_tensors_may_overlap(const ts_tensor *a, const ts_tensor *b);
+
+ts_shape ts_tensor_shape(const ts_tensor *tensor);
+
+#endif
