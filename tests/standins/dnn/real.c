@@ -1,7 +1,9 @@
 #include "standins/dnn/real.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <pthread.h>
+#include <stdio.h>
 
 #include "standins/driver/state.h"
 
@@ -52,6 +54,14 @@ static cudnnStatus_t get_attribute(cudnnBackendDescriptor_t descriptor,
 }
 #endif
 
+/* cuDNN loads and unloads NVRTC for each fallback ranking, which is most of what one costs. */
+static void hold_nvrtc(void)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, STANDIN_CUDNN_FOLDER "libnvrtc.so.%d", CUDA_VERSION / 1000);
+    dlopen(path, RTLD_LAZY);
+}
+
 static void load(void)
 {
     /* Two copies in one process would mix up their parts, so PyTorch's comes first. */
@@ -60,6 +70,7 @@ static void load(void)
         library = dlopen(STANDIN_CUDNN_FOLDER SONAME, RTLD_NOW);
     if (!library)
         standin_fatal("cannot load the real cuDNN: %s", dlerror());
+    hold_nvrtc();
 #define LOAD(name) real.name = symbol(library, #name);
     STANDIN_REAL_FUNCTIONS(LOAD)
 #undef LOAD

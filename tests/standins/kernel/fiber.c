@@ -81,7 +81,10 @@ __attribute__((no_sanitize_address)) void standin_fiber_switch(standin_fiber *fr
     leaving = from;
     arriving = to;
     announce_departure(&saved);
-    if (__builtin_setjmp(from->registers) == 0)
+    if (__builtin_setjmp(from->registers) == 0) {
         jump();
+        /* Keeps that from becoming a tail call, which would give up this frame. */
+        __builtin_trap();
+    }
     announce_arrival(saved);
 }
