@@ -215,7 +215,7 @@ static void restore_handlers(void)
 static void on_trap(int number)
 {
     if (pthread_equal(pthread_self(), run.host_thread))
-        broken(number == SIGSEGV ? "illegal address" : "misaligned address or trap");
+        broken(number == SIGSEGV ? "illegal or misaligned address" : "misaligned address or trap");
     /* Another thread's fault happens again on return, and then meets the handler it expects. */
     restore_handlers();
 }
