@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "cli/json.h"
 
@@ -15,6 +16,15 @@ void cli_record(ts_status status, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(recorded_message, sizeof recorded_message, format, arguments);
     va_end(arguments);
+}
+
+const char *cli_budget_hint(void)
+{
+    if (strstr(ts_error_message(), "Raise the device budget"))
+        return " Set it with --device-memory.";
+    if (strstr(ts_error_message(), "Raise the host budget"))
+        return " Set it with --host-memory.";
+    return "";
 }
 
 static const char *kind_of(ts_status status)

@@ -27,10 +27,14 @@ typedef enum cli_outcome {
 
 void cli_record(ts_status status, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* The library's latest message may advise a larger budget; this names the option, or is "". */
+const char *cli_budget_hint(void);
+
 /* Passes on the result of a library call. */
 static inline cli_outcome cli_check(ts_status status)
 {
-    return status == TS_OK ? CLI_OK : cli_fail(status, "%s", ts_error_message());
+    return status == TS_OK ? CLI_OK
+                           : cli_fail(status, "%s%s", ts_error_message(), cli_budget_hint());
 }
 
 /* Prints the recorded failure on stderr and, with `json`, on stdout too. */
