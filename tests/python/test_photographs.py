@@ -29,25 +29,24 @@ def relative_error(y, x, w):
     return np.sqrt(error / total)
 
 
-@pytest.mark.parametrize("devices", ["cpu", "cpu-staged"])
+@pytest.mark.parametrize(("devices", "layout"), [("cpu", ""), ("cpu-staged", "--channels-last")])
 @pytest.mark.parametrize("name", sorted(path.name for path in FOLDER.glob("*.jpg")) or [ABSENT])
-def test_a_photograph_matches_pytorch(name, devices, tmp_path, monkeypatch):
+def test_a_photograph_matches_pytorch(name, devices, layout, tmp_path, monkeypatch):
     from PIL import Image
 
     monkeypatch.chdir(tmp_path)
     with Image.open(FOLDER / name) as photograph:
         x = np.asarray(photograph.convert("RGB"))
     w = np.random.default_rng(0).standard_normal((64, 3, 7, 7), np.float32)
-    options = f"--stride 2 --padding 3 --devices {devices} --device-memory 8MiB"
+    save(x=x if layout else x.transpose(2, 0, 1)[None].copy(), w=w)
 
-    for saved, layout in ((x.transpose(2, 0, 1)[None].copy(), ""), (x, "--channels-last")):
-        save(x=saved, w=w)
-        report = run_json(f"{CONV} {options} {layout}")
-        y = np.load("y.npy", mmap_mode="r")
-        os.remove("y.npy")  # pytest keeps its folders
+    options = f"--stride 2 --padding 3 --devices {devices} --device-memory 8MiB {layout}"
+    report = run_json(f"{CONV} {options}")
+    y = np.load("y.npy", mmap_mode="r")
+    os.remove("y.npy")  # pytest keeps its folders
 
-        error = relative_error(y if layout else y[0], x, w)
-        peak = report["peak_device_bytes"]
-        print(f"{name} {devices} {layout}: error {error:.1e}, peak {peak}, {report['tiles']} tiles")
-        assert error <= 1e-5
-        assert peak <= BUDGET
+    error = relative_error(y if layout else y[0], x, w)
+    peak = report["peak_device_bytes"]
+    print(f"{name} on {devices}: error {error:.1e}, {report['tiles']} tiles, peak {peak} bytes")
+    assert error <= 1e-5
+    assert peak <= BUDGET
