@@ -1,6 +1,4 @@
 # The Python tests. PYTEST_ARGS passes options on, as in PYTEST_ARGS='-k onnx'.
-USE_STANDINS := $(if $(WITH_CUDA),$(if $(filter 1,$(REAL_GPU)),,1))
-
 # TS_TEST_CUDA tells the tests what the device "cuda" is: standins, real or none.
 PYTEST = TS_TEST_BUILD=$(abspath $(BUILD)) CC='$(CC)' \
 	TS_TEST_CUDA=$(if $(USE_STANDINS),standins $(STANDIN_ENV),$(if $(WITH_CUDA),real,none)) \

@@ -1,8 +1,62 @@
-# Each tests/test_*.c is a cmocka program, linked with tests/support and the static library.
-TEST_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(sort $(wildcard tests/test_*.c)))
+# The test suite. Its C programs use cmocka, and link with tests/support and the static library.
+#
+#   tests/test_*.c           run once
+#   tests/devices/test_*.c   run on each kind of device, which TS_TEST_DEVICE names
+#   tests/slow/test_*.c      full-size checks, on each kind but the stand-ins
+#
+# "cuda" is the stand-ins, or with REAL_GPU=1 the machine's own GPUs.
+programs_in = $(patsubst %.c,$(BUILD)/%,$(sort $(wildcard $(1)/test_*.c)))
+UNIT_TESTS := $(call programs_in,tests)
+DEVICE_TESTS := $(call programs_in,tests/devices)
+SLOW_TESTS := $(call programs_in,tests/slow)
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
+
+USE_STANDINS := $(if $(WITH_CUDA),$(if $(filter 1,$(REAL_GPU)),,1))
+TEST_DEVICES := cpu cpu-staged $(if $(WITH_CUDA),cuda)
+SLOW_DEVICES := $(filter-out $(if $(USE_STANDINS),cuda),$(TEST_DEVICES))
+
+# Tests run side by side, and more threads than cores would spend their time spinning.
+TEST_ENV := OMP_WAIT_POLICY=passive $(if $(USE_STANDINS),$(STANDIN_ENV))
 
 $(BUILD)/tests/%.o: TS_CPPFLAGS += -Itests
 
-$(BUILD)/tests/test_%: $(BUILD)/tests/test_%.o $(TEST_SUPPORT) $(STATIC_LIB)
+$(UNIT_TESTS) $(DEVICE_TESTS) $(SLOW_TESTS): %: %.o $(TEST_SUPPORT) $(STATIC_LIB)
 	$(CC) $(TS_LDFLAGS) $(LDFLAGS) $^ -lcmocka $(TS_LDLIBS) -o $@
+
+# The target PROGRAM.run runs one program, and PROGRAM.on-DEVICE runs it on one kind of device.
+UNIT_RUNS := $(addsuffix .run,$(UNIT_TESTS) $(if $(USE_STANDINS),$(STANDIN_TESTS)))
+DEVICE_RUNS := $(foreach device,$(TEST_DEVICES),$(DEVICE_TESTS:=.on-$(device)))
+
+.PHONY: test test-c test-slow gpu-check $(UNIT_RUNS) $(DEVICE_RUNS)
+$(UNIT_RUNS): %.run: % $(if $(USE_STANDINS),standins)
+	@echo '== $<' && $(TEST_ENV) $<
+
+define device_runs
+$(DEVICE_TESTS:=.on-$(1)): %.on-$(1): % $(if $(USE_STANDINS),standins)
+	@echo '== $$< on $(1)' && $(TEST_ENV) TS_TEST_DEVICE=$(1) $$<
+endef
+$(foreach device,$(TEST_DEVICES),$(eval $(call device_runs,$(device))))
+
+test-c: $(UNIT_RUNS) $(DEVICE_RUNS)
+	$(if $(WITH_CUDA),,@echo 'The CUDA tests were skipped: this build has no CUDA.')
+
+test: test-c test-python test-install
+
+# One at a time, since each takes gigabytes.
+test-slow: $(SLOW_TESTS) test-python-slow
+	@set -e; for device in $(SLOW_DEVICES); do for program in $(SLOW_TESTS); do \
+		echo "== $$program on $$device"; TS_TEST_DEVICE=$$device $$program; done; done
+
+# The tests that fail calls on purpose, or measure the process, cannot run under the sanitizer.
+SANITIZED_ON_GPU := $(addprefix $(BUILD)/tests/devices/test_,device conv graph)
+
+gpu-check: $(CLI)
+	@env -u TILESPILL_CUDA_DRIVER -u TILESPILL_CUDNN $(CLI) devices --devices cuda || \
+		{ echo 'gpu-check needs a real GPU, its driver and cuDNN 9.' >&2; exit 1; }
+	$(MAKE) REAL_GPU=1 test
+	@set -e; for tool in memcheck racecheck synccheck; do for program in $(SANITIZED_ON_GPU); do \
+		echo "== $$program under compute-sanitizer's $$tool"; \
+		TS_TEST_DEVICE=cuda TS_TEST_CASES=8 compute-sanitizer --tool $$tool --error-exitcode 1 \
+			$$(test $$tool = memcheck || echo --kernel-name kns=ts_) \
+			--report-api-errors no $$program; done; done
+	$(MAKE) REAL_GPU=1 bench BENCH_DEVICE=cuda

@@ -7,7 +7,7 @@
 #include "plan/plan.h"
 #include "plan/request.h"
 
-/* TS_ERR_INTERNAL names the first fault. The time is quadratic in the tiles of a stage. */
+/* TS_ERR_INTERNAL names the first fault. */
 ts_status ts_plan_check(const ts_plan *plan, const ts_request *request, const ts_machine *machine);
 
 #endif

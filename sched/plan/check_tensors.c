@@ -1,3 +1,5 @@
+#include <stdlib.h>
+
 #include "core/alloc.h"
 #include "core/integer.h"
 #include "plan/check_parts.h"
@@ -8,11 +10,14 @@ typedef struct tensor_state {
     int32_t read_in, written_in; /* a phase + 1 */
 } tensor_state;
 
+/* Only additions may meet, and only in one lane of one device, where their order is fixed. */
+#define MEETS_NONE (-1)
+
 /* A write in the current phase. */
 typedef struct store {
     ts_ref ref;
-    bool adds;
-    int device, lane;
+    int32_t step;
+    int32_t team; /* the writes that it may meet, or MEETS_NONE */
 } store;
 
 typedef struct checker {
@@ -21,22 +26,52 @@ typedef struct checker {
     TS_ARRAY(store) writes;
 } checker;
 
-/* Only additions may meet, and only in one lane of one device, where their order is fixed. */
-static ts_status add_write(checker *c, int64_t step, store next)
+/* A run of writes to one tensor, and a binary tree over it. Tiles come in order, so the hull of a
+ * run is tight, and most pairs of runs are cleared by their hulls alone. */
+typedef struct run {
+    ts_box hull;
+    int32_t team, step;
+    const struct run *halves[2]; /* NULL for one write */
+} run;
+
+static const run *grow(const ts_plan *plan, const store *writes, int64_t count, run **spare)
 {
-    ts_box box = ts_plan_box(c->plan, next.ref.box);
-    for (int64_t i = 0; i < c->writes.count; i++) {
-        const store *old = &c->writes.at[i];
-        if (old->ref.block != next.ref.block ||
-            (old->adds && next.adds && old->device == next.device && old->lane == next.lane))
-            continue;
-        ts_box other = ts_plan_box(c->plan, old->ref.box);
-        if (ts_box_overlaps(&box, &other))
-            return ts_check_fail(step, "writes elements that another step of its phase writes");
+    run *r = (*spare)++;
+    *r = (run){ ts_plan_box(plan, writes->ref.box), writes->team, writes->step, { NULL } };
+    if (count > 1) {
+        const run *first = r->halves[0] = grow(plan, writes, count / 2, spare);
+        const run *second = r->halves[1] = grow(plan, writes + count / 2, count - count / 2, spare);
+        r->hull = ts_box_hull(&first->hull, &second->hull);
+        r->team = first->team == second->team ? first->team : MEETS_NONE;
     }
-    TS_TRY(ts_reserve(&c->writes.at, &c->writes.capacity, c->writes.count + 1, sizeof next));
-    c->writes.at[c->writes.count++] = next;
-    return TS_OK;
+    return r;
+}
+
+static ts_status check_apart(const run *a, const run *b)
+{
+    if ((a->team != MEETS_NONE && a->team == b->team) || !ts_box_overlaps(&a->hull, &b->hull))
+        return TS_OK;
+    if (!a->halves[0] && !b->halves[0])
+        return ts_check_fail(b->step, "writes elements that another step of its phase writes");
+    const run *whole = a->halves[0] ? b : a;
+    const run *split = a->halves[0] ? a : b;
+    TS_TRY(check_apart(whole, split->halves[0]));
+    return check_apart(whole, split->halves[1]);
+}
+
+static ts_status check_writes(const ts_plan *plan, const store *writes, int64_t count)
+{
+    run *runs = ts_calloc(2 * (size_t)count, sizeof *runs);
+    if (!runs)
+        return TS_ERR_MEMORY;
+    run *end = runs;
+    grow(plan, writes, count, &end);
+    ts_status status = TS_OK;
+    for (const run *r = runs; r < end && status == TS_OK; r++)
+        if (r->halves[0])
+            status = check_apart(r->halves[0], r->halves[1]);
+    ts_free(runs);
+    return status;
 }
 
 static ts_status check_step(checker *c, const ts_strand *strand, int64_t index)
@@ -55,21 +90,40 @@ static ts_status check_step(checker *c, const ts_strand *strand, int64_t index)
             return ts_check_fail(index, "reads a tensor that is only partly written");
         if (writes && tensor->read_only)
             return ts_check_fail(index, "writes to one of the caller's inputs");
-        if (writes)
-            TS_TRY(add_write(c, index,
-                             (store){ ref, ts_step_reads(step, i), strand->device, step->lane }));
+        if (!writes)
+            continue;
+        TS_TRY(ts_reserve(&c->writes.at, &c->writes.capacity, c->writes.count + 1, sizeof(store)));
+        int32_t team = ts_step_reads(step, i) ? strand->device * TS_LANES + step->lane : MEETS_NONE;
+        c->writes.at[c->writes.count++] = (store){ ref, (int32_t)index, team };
     }
     return TS_OK;
 }
 
-static void end_phase(checker *c)
+static int by_block_then_step(const void *first, const void *second)
 {
-    for (const store *w = c->writes.at; w < c->writes.at + c->writes.count; w++) {
-        ts_box box = ts_plan_box(c->plan, w->ref.box);
-        int64_t *unwritten = &c->tensors[w->ref.block].unwritten;
-        *unwritten -= ts_min(ts_box_volume(&box), *unwritten);
-    }
+    const store *a = first;
+    const store *b = second;
+    return a->ref.block != b->ref.block ? a->ref.block - b->ref.block : a->step - b->step;
+}
+
+static ts_status end_phase(checker *c)
+{
+    store *writes = c->writes.at;
+    int64_t count = c->writes.count;
     c->writes.count = 0;
+    if (count > 1)
+        qsort(writes, (size_t)count, sizeof *writes, by_block_then_step);
+
+    for (int64_t i = 0, first = 0; i < count; i++) {
+        ts_box box = ts_plan_box(c->plan, writes[i].ref.box);
+        int64_t *unwritten = &c->tensors[writes[i].ref.block].unwritten;
+        *unwritten -= ts_min(ts_box_volume(&box), *unwritten);
+        if (i + 1 < count && writes[i + 1].ref.block == writes[i].ref.block)
+            continue;
+        TS_TRY(check_writes(c->plan, writes + first, i + 1 - first));
+        first = i + 1;
+    }
+    return TS_OK;
 }
 
 static ts_status check_phases(checker *c, const ts_request *request)
@@ -88,7 +142,7 @@ static ts_status check_phases(checker *c, const ts_request *request)
         for (int64_t i = 0; i < strand->step_count; i++)
             TS_TRY(check_step(c, strand, strand->first_step + i));
         if (s + 1 == plan->strands.count || strand[1].phase != strand->phase)
-            end_phase(c);
+            TS_TRY(end_phase(c));
     }
 
     for (int64_t i = 0; i < plan->blocks.count; i++)

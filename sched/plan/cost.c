@@ -11,6 +11,10 @@
 /* How much faster the cache is than memory. */
 #define CACHE_SPEEDUP 4.0
 
+/* The share of overlapped work that is charged anyway. The rates are estimates, so a plan must not
+ * waste the side that they say has time to spare. */
+#define UNHIDDEN 0.25
+
 /* Waking a second device, and merging what it has summed, in launches. */
 #define DEVICE_LAUNCHES 8
 
@@ -107,7 +111,9 @@ double ts_cost_seconds(const ts_stage_problem *problem, const ts_tiling *tiling)
     double turns = (double)ts_ceil_div(tiling->tiles, tiling->devices);
     double seconds = (compute + travel) / tiles * turns;
     if (!machine->traits.in_place)
-        seconds = (fmax(compute, travel) * turns + fmin(compute, travel)) / tiles;
+        seconds =
+            (fmax(compute, travel) * turns + fmin(compute, travel) * (1 + UNHIDDEN * (turns - 1))) /
+            tiles;
 
     return seconds + (tiling->devices - 1) * DEVICE_LAUNCHES * machine->traits.launch_s;
 }

@@ -125,8 +125,18 @@ static candidate step_down(search *s, const candidate *from, candidate *best)
     return next;
 }
 
+static bool keep_if_smaller(const search *s, const candidate *c, candidate *best)
+{
+    (void)s;
+    if (!c->valid || c->footprint_bytes >= best->footprint_bytes)
+        return false;
+    *best = *c;
+    return true;
+}
+
 /* Trades one axis against another while that helps. */
-static void polish(search *s, candidate *best)
+static void polish(search *s, bool (*keep)(const search *, const candidate *, candidate *),
+                   candidate *best)
 {
     for (bool improved = true; improved;) {
         improved = false;
@@ -137,13 +147,13 @@ static void polish(search *s, candidate *best)
                     c.at[pair / s->axes] += finer;
                     c.at[pair % s->axes] -= coarser;
                     c = evaluate(s, c);
-                    improved |= keep_if_better(s, &c, best);
+                    improved |= keep(s, &c, best);
                 }
     }
 }
 
-/* Returns the best grid that fits, if one does. If none does, `smallest` gets the last of the
- * descent and the one with the least arena, which differ where large tiles need no slots. */
+/* Returns the best grid that fits, if one does. If none does, `smallest` gets the grid with the
+ * smallest tiles and the one with the least arena, which differ where large tiles need no slots. */
 static candidate descend(search *s, candidate smallest[2])
 {
     candidate best = { .valid = false };
@@ -152,14 +162,19 @@ static candidate descend(search *s, candidate smallest[2])
         keep_if_better(s, &c, &best);
         if (best.valid && c.seconds > GIVE_UP_RATIO * best.seconds)
             break;
-        if (!is_allowed(s, &c))
-            continue;
         smallest[0] = c;
-        if (!smallest[1].valid || c.arena_bytes < smallest[1].arena_bytes)
+        if (is_allowed(s, &c) && (!smallest[1].valid || c.arena_bytes < smallest[1].arena_bytes))
             smallest[1] = c;
     }
+    if (!best.valid && smallest[0].valid) {
+        /* The descent may have spent the limit on tiles along an axis that saves little. */
+        polish(s, keep_if_smaller, &smallest[0]);
+        keep_if_better(s, &smallest[0], &best);
+        if (!smallest[1].valid)
+            smallest[1] = smallest[0];
+    }
     if (best.valid)
-        polish(s, &best);
+        polish(s, keep_if_better, &best);
     return best;
 }
 
@@ -212,7 +227,7 @@ static ts_status take_smallest(search *s, ts_tiling *out)
     descend(s, smallest);
     TS_TRY(s->status);
     const ts_program *program = &s->problem->program;
-    if (!smallest[0].valid)
+    if (!is_allowed(s, &smallest[0]))
         return ts_fail(
             TS_ERR_ARGUMENT,
             "%s over %s cannot be cut into at most %d tiles whose operands each have "

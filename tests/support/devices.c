@@ -1,0 +1,122 @@
+#include "support/devices.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+
+#include "api/context.h"
+#include "core/alloc.h"
+#include "device/cuda/open.h"
+#include "support/check.h"
+
+static ts_device_list own;
+
+static const char *family(void)
+{
+    const char *name = getenv("TS_TEST_DEVICE");
+    return name ? name : "cpu";
+}
+
+bool test_on_cuda(void)
+{
+    return strcmp(family(), "cuda") == 0;
+}
+
+bool test_in_place(void)
+{
+    return strcmp(family(), "cpu") == 0;
+}
+
+const standin_control *test_standins(void)
+{
+    static void *driver;
+    const char *path = getenv("TILESPILL_CUDA_DRIVER");
+    if (!driver && path && test_on_cuda())
+        driver = dlopen(path, RTLD_NOW);
+    return driver ? dlsym(driver, STANDIN_CONTROL_SYMBOL) : NULL;
+}
+
+bool test_device_is_exact(void)
+{
+    return !test_on_cuda() || test_standins();
+}
+
+int test_most_devices(void)
+{
+    int count = 3;
+    if (test_on_cuda())
+        assert_ok(ts_cuda_count(&count));
+    return count < 3 ? count : 3;
+}
+
+const char *test_device_list(int count)
+{
+    static const char *const gpus[] = { "cuda:0", "cuda:0,cuda:1", "cuda:0,cuda:1,cuda:2" };
+    static char list[32];
+    snprintf(list, sizeof list, "%s:%d", family(), count);
+    return test_on_cuda() ? gpus[count - 1] : list;
+}
+
+ts_context *test_context_with(ts_context_options options, int devices)
+{
+    setenv("TILESPILL_CHECK_PLANS", "1", 0);
+    options.struct_size = sizeof options;
+    options.devices = test_device_list(devices);
+    ts_context *context;
+    assert_ok(ts_context_create(&options, &context));
+    return context;
+}
+
+ts_context *test_context(int devices, uint64_t budget_bytes)
+{
+    return test_context_with((ts_context_options){ .device_budget.bytes = budget_bytes }, devices);
+}
+
+void test_set_budget(ts_context *context, uint64_t bytes)
+{
+    context->settings.options.device_budget.bytes = bytes;
+}
+
+ts_report test_report(const ts_context *context)
+{
+    ts_report report = TS_REPORT_INIT;
+    assert_ok(ts_report_get(context, &report));
+    return report;
+}
+
+uint64_t test_budget_named(void)
+{
+    const char *ending = strstr(ts_error_message(), "at least ");
+    char size[32];
+    if (!ending)
+        test_stop("no budget is named in: %s", ts_error_message());
+    ending += strlen("at least ");
+    snprintf(size, sizeof size, "%.*s", (int)strlen(ending) - 1, ending);
+    ts_budget budget;
+    assert_ok(ts_budget_parse(size, &budget));
+    return budget.bytes;
+}
+
+ts_device *test_device(void)
+{
+    ts_device_options options = { .threads = 2, .timeout_s = 60 };
+    if (own.count == 0)
+        assert_ok(ts_device_list_open("the test", test_device_list(1), &options, &own));
+    return own.at[0];
+}
+
+int test_close_device(void **state)
+{
+    (void)state;
+    ts_device_list_close(&own);
+    standin_counters live = { 0 };
+    if (test_standins())
+        test_standins()->read_counters(&live);
+    int64_t leaks = ts_alloc_live() + live.allocations + live.pinned_bytes + live.contexts +
+                    live.streams + live.events + live.modules + live.dnn_handles +
+                    live.dnn_descriptors;
+    if (leaks == 0)
+        return 0;
+    /* cmocka's exit status does not count a failed group teardown. */
+    print_error("%lld allocations or device objects have leaked\n", (long long)leaks);
+    exit(EXIT_FAILURE);
+}

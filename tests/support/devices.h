@@ -1,0 +1,40 @@
+/* The devices under test. TS_TEST_DEVICE is "cpu" (the default), "cpu-staged" or "cuda". */
+#ifndef TEST_SUPPORT_DEVICES_H
+#define TEST_SUPPORT_DEVICES_H
+
+#include <tilespill/tilespill.h>
+
+#include "device/device.h"
+#include "standins/control.h"
+
+bool test_on_cuda(void);
+bool test_in_place(void);
+
+/* The controls of the CUDA stand-ins, or NULL on any other device. */
+const standin_control *test_standins(void);
+
+/* A real GPU may take Winograd's or the FFT's way, which rounds even on small integers. */
+bool test_device_is_exact(void);
+
+/* How many devices a context can have, up to three. */
+int test_most_devices(void);
+
+/* A list of `count` devices, valid until the next call. */
+const char *test_device_list(int count);
+
+/* A context that checks its plans. A budget of zero is the default one. */
+ts_context *test_context(int devices, uint64_t budget_bytes);
+ts_context *test_context_with(ts_context_options options, int devices);
+void test_set_budget(ts_context *context, uint64_t bytes);
+ts_report test_report(const ts_context *context);
+
+/* The size that ends the latest error message. */
+uint64_t test_budget_named(void);
+
+/* A device of the test's own, opened on first use and not entered. */
+ts_device *test_device(void);
+
+/* A cmocka group teardown: closes that device, and fails if anything has leaked. */
+int test_close_device(void **state);
+
+#endif
