@@ -64,7 +64,7 @@ static bool follow(const grid *g, int region, ts_placement *placement)
     }
     /* A run of tiles with one box may be dealt to two devices. */
     placement->adds |= repeats && g->tiling->devices > 1;
-    placement->visits = fmax(placement->visits, g->tiling->devices);
+    placement->visits += repeats ? g->tiling->devices - 1 : 0;
     return repeats;
 }
 
