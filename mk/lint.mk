@@ -1,7 +1,8 @@
 # `make lint` checks and `make format` rewrites. clang-tidy keeps a stamp for each clean file.
 C_FILES := $(sort $(shell find $(wildcard include sched examples tests bench) -type f \
-	\( -name '*.[ch]' -o -name '*.cc' -o -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh' \)))
-C_HEADERS := $(filter %.h %.hpp %.cuh,$(C_FILES))
+	\( -name '*.[ch]' -o -name '*.cc' -o -name '*.[ch]pp' -o -name '*.cu' -o -name '*.cuh' \
+	-o -name '*.inc' \)))
+C_HEADERS := $(filter %.h %.hpp %.cuh %.inc,$(C_FILES))
 
 NEEDS_CUDA = $(CUDA_SOURCES) tests/standins/% tests/cuda/%
 TIDY_FILES := $(filter-out $(if $(WITH_CUDA),,$(NEEDS_CUDA)),$(filter %.c %.cc %.cpp,$(C_FILES)))
@@ -30,6 +31,8 @@ lint-tidy: setup-lint $(SETUP_TEST_C)
 		$(if $(filter -j%,$(MAKEFLAGS)),,-j$$(nproc)) tidy-stamps
 
 tidy-stamps: $(TIDY_STAMPS)
+
+$(BUILD)/tidy/tests/standins/dnn/real.c.ok: TIDY_FLAGS += -DSTANDIN_CUDNN_FOLDER='""'
 
 $(BUILD)/tidy/%.ok: % $(C_HEADERS) .clang-tidy mk/lint.mk
 	@echo clang-tidy $<

@@ -1,7 +1,8 @@
 # The Python tests. PYTEST_ARGS passes options on, as in PYTEST_ARGS='-k onnx'.
+
 # TS_TEST_CUDA tells the tests what the device "cuda" is: standins, real or none.
-PYTEST = TS_TEST_BUILD=$(abspath $(BUILD)) CC='$(CC)' \
-	TS_TEST_CUDA=$(if $(USE_STANDINS),standins $(STANDIN_ENV),$(if $(WITH_CUDA),real,none)) \
+PYTEST = $(TEST_ENV) CC='$(CC)' TS_TEST_BUILD=$(abspath $(BUILD)) \
+	TS_TEST_CUDA=$(if $(USE_STANDINS),standins,$(if $(WITH_CUDA),real,none)) \
 	$(PYTHON) -m pytest $(PYTEST_ARGS)
 
 .PHONY: test-python test-python-slow

@@ -4,6 +4,7 @@
 is: standins, real or none).
 """
 
+import ctypes
 import os
 from pathlib import Path
 
@@ -18,6 +19,11 @@ for option in ("DEVICE_MEMORY", "HOST_MEMORY", "THREADS", "TRACE"):
 os.environ["TILESPILL_DEVICES"] = "cpu"
 os.environ["TILESPILL_CHECK_PLANS"] = "1"
 os.environ["TILESPILL_LIBRARY"] = str(BUILD / "libtilespill.so")
+
+# The stand-ins forward to the first real cuDNN in the process. Make that the toolkit's: the one
+# that a test's `import torch` brings may be too new to work without a driver, as 9.28 is.
+if os.environ.get("TS_TEST_CUDA") == "standins":
+    ctypes.CDLL(os.environ["TILESPILL_CUDNN"]).cudnnGetVersion()
 
 
 @pytest.fixture(scope="session")

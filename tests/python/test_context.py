@@ -4,6 +4,8 @@ import json
 import mmap
 import os
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -64,9 +66,16 @@ def test_a_bad_option_is_refused(option):
         Context(**option)
 
 
-def test_a_missing_device_is_a_device_error():
-    with pytest.raises(tilespill.DeviceError):
-        Context("cuda:63")
+def test_a_missing_driver_is_a_device_error(root):
+    # A process loads its driver once, so this needs a new one.
+    command = [sys.executable, "-c", "from tilespill.lowlevel import Context; Context('cuda')"]
+    environment = os.environ | {"TILESPILL_CUDA_DRIVER": "/nowhere/driver.so"}
+
+    result = subprocess.run(
+        command, cwd=root / "python", env=environment, text=True, capture_output=True
+    )
+
+    assert "errors.DeviceError" in result.stderr
 
 
 def test_the_host_budget_binds():
