@@ -90,23 +90,37 @@ static ts_status find_gpus(selection *chosen)
     if (chosen->count == 0)
         for (; chosen->count < ts_min(present, TS_MAX_DEVICES); chosen->count++)
             chosen->ordinals[chosen->count] = chosen->count;
-    chosen->family = CUDA;
     return TS_OK;
 }
 
-static ts_status open_all(const selection *chosen, const ts_device_options *options,
+static ts_status open_one(const selection *chosen, int index, const ts_device_options *options,
                           ts_device_list *out)
 {
-    for (int i = 0; i < chosen->count; i++) {
-        ts_device_options share = *options;
-        share.threads = (int)ts_max(options->threads / chosen->count, 1);
-        if (chosen->family == CUDA)
-            TS_TRY(ts_cuda_open(chosen->ordinals[i], &share, &out->at[i]));
-        else
-            TS_TRY(ts_cpu_open(i, chosen->family == CPU_STAGED, &share, &out->at[i]));
-        out->count++;
-    }
+    ts_device_options share = *options;
+    share.threads = (int)ts_max(options->threads / chosen->count, 1);
+    ts_device **device = &out->at[out->count];
+    if (chosen->family == CUDA)
+        TS_TRY(ts_cuda_open(chosen->ordinals[index], &share, device));
+    else
+        TS_TRY(ts_cpu_open(index, chosen->family == CPU_STAGED, &share, device));
+    out->count++;
     return TS_OK;
+}
+
+/* A GPU that is full, or that another process has to itself, does not stop the others. */
+static ts_status open_what_there_is(const ts_device_options *options, ts_device_list *out)
+{
+    selection gpus = { .family = CUDA };
+    snprintf(out->reason, sizeof out->reason, "every visible GPU");
+    if (find_gpus(&gpus) == TS_OK)
+        for (int i = 0; i < gpus.count; i++)
+            if (open_one(&gpus, i, options, out) != TS_OK)
+                snprintf(out->reason, sizeof out->reason, "every GPU that opens; %s",
+                         ts_error_message());
+    if (out->count > 0)
+        return TS_OK;
+    snprintf(out->reason, sizeof out->reason, "the CPU, because %s", ts_error_message());
+    return open_one(&(selection){ .family = CPU, .count = 1 }, 0, options, out);
 }
 
 ts_status ts_device_list_open(const char *origin, const char *text,
@@ -120,19 +134,17 @@ ts_status ts_device_list_open(const char *origin, const char *text,
                        "or \"cpu\" or \"cpu-staged\" with a count from 1 to %d, such as \"cpu:2\"",
                        origin, text, TS_MAX_DEVICES);
 
+    if (chosen.family == AUTO)
+        return open_what_there_is(options, out);
+
     snprintf(out->reason, sizeof out->reason, "as %s asks", origin);
-    if (chosen.family == CUDA) {
-        ts_status status = find_gpus(&chosen);
-        if (status != TS_OK)
-            return ts_fail(status, "%s is \"%.100s\", but %s; \"auto\" takes what there is", origin,
-                           text, ts_error_message());
-    } else if (chosen.family == AUTO && find_gpus(&chosen) == TS_OK) {
-        snprintf(out->reason, sizeof out->reason, "every visible GPU");
-    } else if (chosen.family == AUTO) {
-        snprintf(out->reason, sizeof out->reason, "the CPU, because %s", ts_error_message());
-        chosen = (selection){ .family = CPU, .count = 1 };
-    }
-    return open_all(&chosen, options, out);
+    ts_status status = chosen.family == CUDA ? find_gpus(&chosen) : TS_OK;
+    if (status != TS_OK)
+        return ts_fail(status, "%s is \"%.100s\", but %s; \"auto\" takes what there is", origin,
+                       text, ts_error_message());
+    for (int i = 0; i < chosen.count; i++)
+        TS_TRY(open_one(&chosen, i, options, out));
+    return TS_OK;
 }
 
 void ts_device_list_close(ts_device_list *list)

@@ -86,6 +86,24 @@ static void each_host_allocation_of_a_call_may_fail(void **state)
     ts_context_destroy(context);
 }
 
+static void auto_goes_on_without_a_gpu_that_does_not_open(void **state)
+{
+    (void)state;
+    if (!test_standins())
+        skip();
+    ts_context_options options = TS_CONTEXT_OPTIONS_INIT;
+    options.devices = "auto";
+    ts_context *context;
+    ts_alloc_fail_at(2); /* the first after the context's own */
+
+    assert_ok(ts_context_create(&options, &context));
+
+    assert_string_equal(context->devices.at[0]->name, "cuda:1");
+    assert_contains(context->devices.reason, "every GPU that opens");
+    conv_case_check(&subject, context);
+    ts_context_destroy(context);
+}
+
 /* Lends from the test's device, up to a limit. */
 typedef struct lender {
     uint64_t limit, lent, peak;
@@ -305,6 +323,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_host_allocation_of_a_new_context_may_fail),
         cmocka_unit_test(each_host_allocation_of_a_call_may_fail),
+        cmocka_unit_test(auto_goes_on_without_a_gpu_that_does_not_open),
         cmocka_unit_test(a_refused_arena_is_planned_again_smaller),
         steering_test(a_budget_above_the_free_memory_still_works),
         steering_test(running_out_of_device_memory_midway_restarts_from_clean_sums),
