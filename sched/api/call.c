@@ -6,6 +6,7 @@
 #include "api/plans.h"
 #include "core/clock.h"
 #include "core/integer.h"
+#include "tensor/tensor.h"
 
 /* Each takes at least a quarter off, so the last asks for a ten-thousandth of the first. */
 #define MAX_REPLANS 32
@@ -56,6 +57,9 @@ static ts_status run(const ts_binding *b, const ts_plan *plan)
         TS_TRY(reserve(&context->arenas[b->devices[i]], plan, i, &job));
         TS_TRY(reserve(&context->pinned[b->devices[i]], plan, i, &job));
     }
+    for (int i = 0; i < b->request.operand_count; i++)
+        if (b->operands[i].is_result)
+            ts_tensor_expect_writes(&b->tensors[i]);
     ts_status status = ts_runner_run(context->runner, &job);
     if (!context->trace)
         return status;

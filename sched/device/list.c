@@ -81,7 +81,7 @@ static ts_status find_gpus(selection *chosen)
     TS_TRY(ts_cuda_count(&present));
     for (int i = 0; i < chosen->count; i++) {
         if (chosen->ordinals[i] >= present)
-            return ts_fail(TS_ERR_ARGUMENT, "there is no cuda:%d among the %d visible GPUs",
+            return ts_fail(TS_ERR_DEVICE, "there is no cuda:%d among the %d visible GPUs",
                            chosen->ordinals[i], present);
         for (int j = 0; j < i; j++)
             if (chosen->ordinals[j] == chosen->ordinals[i])

@@ -27,6 +27,16 @@ void ts_pages_release(void *memory, int64_t bytes)
         munmap(memory, (size_t)bytes);
 }
 
+void ts_pages_expect_writes(void *memory, int64_t bytes)
+{
+    /* glibc maps a block of this size by itself, so the advice ends when the block is freed. */
+    if (bytes < 32 * TS_MIB)
+        return;
+    int64_t huge = 2 * TS_MIB;
+    int64_t skipped = (int64_t)(-(uintptr_t)memory % (uintptr_t)huge);
+    madvise((char *)memory + skipped, (size_t)((bytes - skipped) / huge * huge), MADV_HUGEPAGE);
+}
+
 int64_t ts_pages_size(int64_t bytes)
 {
     return ts_round_up(bytes, sysconf(_SC_PAGESIZE));

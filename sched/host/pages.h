@@ -8,6 +8,11 @@
 ts_status ts_pages_allocate(int64_t bytes, void **out);
 void ts_pages_release(void *memory, int64_t bytes);
 
+/* Asks for huge pages under memory of the caller's that is about to be overwritten. A fresh result
+ * otherwise takes a page fault for every 4 KiB, which can cost as much as computing it. Its
+ * contents and its size in memory do not change. */
+void ts_pages_expect_writes(void *memory, int64_t bytes);
+
 /* `bytes` rounded up to whole pages. */
 int64_t ts_pages_size(int64_t bytes);
 

@@ -6,6 +6,7 @@
 #include "core/growable.h"
 #include "core/integer.h"
 #include "core/text.h"
+#include "host/pages.h"
 
 /* Keeps every byte offset inside 63 bits. */
 #define LARGEST_SPAN ((int64_t)1 << 56)
@@ -150,6 +151,18 @@ static ts_span bytes_spanned(const ts_tensor *tensor, int64_t period)
             *(stride < 0 ? &span.begin : &span.end) += stride * (tensor->shape[axis] - 1);
     }
     return span;
+}
+
+void ts_tensor_expect_writes(const ts_tensor *tensor)
+{
+    ts_shape shape = ts_tensor_shape(tensor);
+    int64_t bytes = ts_shape_volume(&shape) * (int64_t)ts_dtype_size((ts_dtype)tensor->dtype);
+    bool forward = true;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        forward &= tensor->strides[axis] >= 0;
+    if (tensor->memory == TS_MEMORY_HOST && forward &&
+        ts_span_size(bytes_spanned(tensor, 0)) == bytes)
+        ts_pages_expect_writes(tensor->data, bytes);
 }
 
 /* Slices of one array interleave. They are apart if they keep to different parts of a period that

@@ -16,6 +16,9 @@ ts_status ts_tensor_check_result(const char *name, const ts_tensor *tensor);
 /* False only where the two provably share no byte. */
 bool ts_tensors_may_overlap(const ts_tensor *a, const ts_tensor *b);
 
+/* Readies the pages of a host result that has no gaps. */
+void ts_tensor_expect_writes(const ts_tensor *tensor);
+
 ts_shape ts_tensor_shape(const ts_tensor *tensor);
 
 #endif

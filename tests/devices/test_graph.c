@@ -173,8 +173,6 @@ static void check_a_random_graph(void)
 static void random_graphs_match_their_untiled_selves(void **state)
 {
     (void)state;
-    if (!test_device_is_exact())
-        skip(); /* rounding would flip ReLUs at zero, where these integers often are */
     for (int i = 0; i < test_most_devices(); i++)
         contexts[i] = test_context(i + 1, 0);
     test_for_seeds(test_on_cuda() ? 60 : 200, check_a_random_graph);

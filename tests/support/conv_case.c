@@ -127,20 +127,13 @@ ts_status conv_case_backward(conv_case *c, ts_context *context)
                             tensor(c, CASE_BIAS_GRADIENT));
 }
 
-double conv_tolerance(ts_dtype dtype)
-{
-    if (test_device_is_exact())
-        return 0;
-    return dtype == TS_FLOAT32 ? 1e-5 : 0x1p-7;
-}
-
 static void expect(conv_case *c, int first, int end)
 {
     for (int i = 0; i < CASE_OUTPUT; i++)
         test_array_expect(&c->arrays[i], names[i], 0);
     for (int i = first; i < end; i++)
         if (!c->formats[i].absent)
-            test_array_expect(&c->arrays[i], names[i], conv_tolerance(c->formats[i].dtype));
+            test_array_expect(&c->arrays[i], names[i], 0);
 }
 
 void conv_case_expect_forward(conv_case *c)

@@ -55,7 +55,4 @@ void conv_case_expect_backward(conv_case *c);
 /* Runs both passes, and checks them. */
 void conv_case_check(conv_case *c, ts_context *context);
 
-/* Zero where the device's sums of small integers are exact. */
-double conv_tolerance(ts_dtype dtype);
-
 #endif

@@ -35,11 +35,6 @@ const standin_control *test_standins(void)
     return driver ? dlsym(driver, STANDIN_CONTROL_SYMBOL) : NULL;
 }
 
-bool test_device_is_exact(void)
-{
-    return !test_on_cuda() || test_standins();
-}
-
 int test_most_devices(void)
 {
     int count = 3;

@@ -13,9 +13,6 @@ bool test_in_place(void);
 /* The controls of the CUDA stand-ins, or NULL on any other device. */
 const standin_control *test_standins(void);
 
-/* A real GPU may take Winograd's or the FFT's way, which rounds even on small integers. */
-bool test_device_is_exact(void);
-
 /* How many devices a context can have, up to three. */
 int test_most_devices(void);
 

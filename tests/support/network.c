@@ -6,7 +6,6 @@
 #include "ops/relu/relu.h"
 #include "ops/sum/sum.h"
 #include "support/check.h"
-#include "support/conv_case.h"
 #include "tensor/tensor.h"
 
 static test_array array_for(const network *net, int64_t value)
@@ -176,7 +175,6 @@ ts_status network_run(network *net, ts_context *context, bool forward_pass, bool
 
 void network_expect(network *net, bool forward_pass, bool backward_pass)
 {
-    double tolerance = conv_tolerance(net->dtype);
     for (int64_t v = 0; v < net->graph.count; v++) {
         network_value *value = &net->values[v];
         if (!net->graph.vertices[v].node.op)
@@ -184,9 +182,9 @@ void network_expect(network *net, bool forward_pass, bool backward_pass)
         if (value->is_output)
             test_array_expect(&value->given, "given gradient", 0);
         if (forward_pass && value->is_output)
-            test_array_expect(&value->value, "output", tolerance);
+            test_array_expect(&value->value, "output", 0);
         if (backward_pass && value->wants_gradient)
-            test_array_expect(&value->gradient, "gradient", tolerance);
+            test_array_expect(&value->gradient, "gradient", 0);
     }
 }
 

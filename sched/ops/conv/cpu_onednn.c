@@ -135,8 +135,9 @@ static bool gains_from_blocking(const ts_conv_problem *p, const kernel *k)
 {
     const char *name = "";
     dnnl_primitive_desc_query(k->choice, dnnl_query_impl_info_str, 0, (void *)&name);
-    return strncmp(name, "jit:", strlen("jit:")) == 0 && p->image_channels >= 128 &&
-           p->map_channels >= 128;
+    return strncmp(name, "jit:", strlen("jit:")) == 0 &&
+           ts_max(p->image_channels, p->map_channels) >= 128 &&
+           ts_min(p->image_channels, p->map_channels) >= 32;
 }
 
 static void lay_out(kernel *k)

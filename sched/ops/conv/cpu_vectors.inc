@@ -1,4 +1,5 @@
 /* One ts_conv_vectors. The including file defines NAME(), TARGET, LANES and ROWS. */
+/* clang-format off */
 
 typedef float NAME(vector)
     __attribute__((vector_size(LANES * sizeof(float)), aligned(sizeof(float)), may_alias));

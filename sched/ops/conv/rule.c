@@ -64,18 +64,20 @@ static unsigned backward_reads(const ts_node *node, unsigned gradients)
 }
 
 /* Kernels fill their vector lanes with channels and their registers with a stretch of a row, and
- * read the whole filter for each tile. The terms added here stand for those three losses. */
+ * repack the filter and the input for each tile. The terms added here stand for those four losses.
+ */
 static double flops(const ts_tile *tile)
 {
     enum {
         LANES = 16,
         ROW_START = 2,
-        FILTER_PASS = 96
+        FILTER_PASS = 96,
+        INPUT_PASS = 16
     };
     ts_conv_problem p = ts_conv_problem_of(tile);
     int64_t cut = ts_conv_parameters(tile->node)->transposed ? p.image_channels : p.map_channels;
     int64_t lanes = cut == 1 ? p.groups : cut;
-    double idle = (double)ts_round_up(lanes, LANES) / (double)ts_max(lanes, 1);
+    double idle = (double)(ts_round_up(lanes, LANES) + INPUT_PASS) / (double)ts_max(lanes, 1);
 
     ts_shape filter = ts_conv_filter_shape(&p);
     double places = (double)(p.batch * p.map[0] * p.map[1] * (p.map[2] + ROW_START) + FILTER_PASS);
