@@ -141,7 +141,10 @@ static void check_in_a_random_budget(network *net, ts_context *context, bool for
     test_set_budget(context, 1);
     uint64_t smallest =
         network_run(net, context, forward, backward) == TS_ERR_MEMORY ? test_budget_named() : 1024;
-    uint64_t budget = test_one_in(10) ? smallest : smallest * (uint64_t)test_between(3, 24) / 2;
+    int64_t bytes = 0;
+    for (int64_t v = 0; v < net->graph.count; v++)
+        bytes += net->values[v].value.count * (int64_t)sizeof(float);
+    uint64_t budget = smallest + (uint64_t)(test_one_in(10) ? 0 : bytes * test_between(1, 16) / 12);
     test_set_budget(context, budget);
     assert_ok(network_run(net, context, forward, backward));
     network_expect(net, forward, backward);
