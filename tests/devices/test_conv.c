@@ -36,10 +36,9 @@ static void run_in_a_random_budget(ts_status (*pass)(conv_case *, ts_context *),
     test_set_budget(context, 1);
     ts_status status = pass(c, context);
     uint64_t smallest = status == TS_ERR_MEMORY ? test_budget_named() : 1;
-    double ample = (double)smallest +
-                   8.0 * (double)(c->arrays[CASE_INPUT].count + c->arrays[CASE_OUTPUT].count);
-    double share = test_one_in(8) ? 0 : (double)test_between(5, 90) / 100;
-    uint64_t budget = (uint64_t)((double)smallest * pow(ample / (double)smallest, share));
+    double ample = 16.0 * (double)(c->arrays[CASE_INPUT].count + c->arrays[CASE_OUTPUT].count);
+    double extra = test_one_in(6) ? 0 : ample * pow(0.5, (double)test_between(0, 90) / 10);
+    uint64_t budget = smallest + (uint64_t)extra;
 
     test_set_budget(context, budget);
     assert_ok(pass(c, context));
@@ -70,6 +69,7 @@ static void check_random_cases(int count)
     test_for_seeds(count, check_a_random_case);
     for (int i = 0; i < test_most_devices(); i++)
         ts_context_destroy(contexts[i]);
+    print_message("%d of %d passes had more than three tiles\n", tiled_passes, passes);
     assert_true(passes < 100 || tiled_passes > passes / 3);
 }
 
