@@ -50,13 +50,19 @@ test-slow: $(SLOW_TESTS) test-python-slow
 # The tests that fail calls on purpose, or measure the process, cannot run under the sanitizer.
 SANITIZED_ON_GPU := $(addprefix $(BUILD)/tests/devices/test_,device conv graph)
 
+COMPUTE_SANITIZER ?= $(firstword $(wildcard $(CUDA_HOME)/bin/compute-sanitizer) compute-sanitizer)
+WITHOUT_STANDINS := env -u TILESPILL_CUDA_DRIVER -u TILESPILL_CUDNN
+
 gpu-check: $(CLI)
-	@env -u TILESPILL_CUDA_DRIVER -u TILESPILL_CUDNN $(CLI) devices --devices cuda || \
+	@$(WITHOUT_STANDINS) $(CLI) devices --devices cuda || \
 		{ echo 'gpu-check needs a real GPU, its driver and cuDNN 9.' >&2; exit 1; }
-	$(MAKE) REAL_GPU=1 test
+	@$(COMPUTE_SANITIZER) --version || \
+		{ echo 'gpu-check needs compute-sanitizer; set COMPUTE_SANITIZER.' >&2; exit 1; }
+	$(WITHOUT_STANDINS) $(MAKE) REAL_GPU=1 test
 	@set -e; for tool in memcheck racecheck synccheck; do for program in $(SANITIZED_ON_GPU); do \
 		echo "== $$program under compute-sanitizer's $$tool"; \
-		TS_TEST_DEVICE=cuda TS_TEST_CASES=8 compute-sanitizer --tool $$tool --error-exitcode 1 \
-			$$(test $$tool = memcheck || echo --kernel-name kns=ts_) \
+		$(WITHOUT_STANDINS) TS_TEST_DEVICE=cuda TS_TEST_CASES=8 $(COMPUTE_SANITIZER) --tool $$tool \
+			$$(test $$tool = memcheck || echo --kernel-name kns=ts_) --error-exitcode 1 \
 			--report-api-errors no $$program; done; done
-	$(MAKE) REAL_GPU=1 bench BENCH_DEVICE=cuda
+	$(WITHOUT_STANDINS) $(MAKE) REAL_GPU=1 test-slow SLOW_DEVICES=cuda
+	$(WITHOUT_STANDINS) $(MAKE) REAL_GPU=1 bench BENCH_DEVICE=cuda

@@ -176,6 +176,29 @@ static void the_limit_on_tiles_sets_the_smallest_budget_of_a_huge_tensor(void **
     release(&s);
 }
 
+static void a_tiny_staging_allowance_does_not_inflate_the_plan(void **state)
+{
+    (void)state;
+    subject s;
+    assert_ok(plan(&s, image_layer(64, 8192, 1), false, 1, TS_GIB));
+    ts_plan_destroy(s.plan);
+    s.machine.staging_bytes = TS_KIB;
+    assert_ok(ts_plan_create(&s.request, &s.machine, &s.plan));
+    assert_in_range(ts_plan_size(s.plan) + s.plan->pinned_bytes[0], 1, 32 * TS_MIB);
+    release(&s);
+}
+
+static void what_a_long_stride_skips_is_not_loaded(void **state)
+{
+    (void)state;
+    subject s;
+    reference_conv conv = conv_plain((ts_shape){ 4, { 1, 3, 20000, 20000 } },
+                                     (ts_shape){ 4, { 1, 3, 1, 1 } }, 10000, 0);
+    assert_ok(plan(&s, conv, false, 1, 4 * TS_KIB));
+    assert_int_equal(s.plan->stages.at[0].read_elements, 12);
+    release(&s);
+}
+
 /* The nth step of a kind in a lane. */
 static ts_step *find(const subject *s, ts_step_kind kind, ts_lane lane, int nth)
 {
@@ -255,6 +278,8 @@ int main(void)
         cmocka_unit_test(tiles_stay_under_two_billion_elements_however_much_is_free),
         cmocka_unit_test(one_convolutions_input_gradient_is_never_added_up),
         cmocka_unit_test(the_limit_on_tiles_sets_the_smallest_budget_of_a_huge_tensor),
+        cmocka_unit_test(a_tiny_staging_allowance_does_not_inflate_the_plan),
+        cmocka_unit_test(what_a_long_stride_skips_is_not_loaded),
         cmocka_unit_test(the_checker_catches_each_kind_of_fault),
         cmocka_unit_test(the_checker_catches_sums_without_a_start_or_a_fixed_order),
     };

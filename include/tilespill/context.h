@@ -45,7 +45,7 @@ typedef struct ts_context_options {
     int32_t allow_tf32;      /**< Non-zero lets a GPU round float32 factors to TF32. */
     int32_t deterministic;   /**< Non-zero refuses GPU kernels whose bits vary between runs. */
     int32_t plan_only;       /**< Non-zero: calls plan and report, and never touch `data`. */
-    double timeout_s;        /**< The longest wait for one step of a device; 600. */
+    double timeout_s;        /**< The longest wait for a device to finish a few tiles; 600. */
     const char *trace_path;  /**< TILESPILL_TRACE. Gets a timeline that Perfetto opens. */
     ts_progress_fn progress;
     ts_allocate_fn allocate; /**< Set with `release`, or leave both to the device's allocator. */

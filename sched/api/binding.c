@@ -163,12 +163,21 @@ static void describe_machine(ts_binding *b)
     machine->user = b;
 }
 
-static ts_dtype precision_of(const ts_argument *arguments, int count)
+static bool is_weight_gradient(const ts_graph *graph, int64_t tensor)
+{
+    for (const ts_vertex *v = graph->vertices; v < graph->vertices + graph->count; v++)
+        for (int i = 0; i < v->node.input_count; i++)
+            if (ts_gradient_tensor(v->inputs[i]) == tensor && v->node.op->weights & TS_INPUT(i))
+                return true;
+    return false;
+}
+
+static ts_dtype precision_of(const ts_graph *graph, const ts_argument *arguments, int count)
 {
     int32_t common = -1;
     for (const ts_argument *a = arguments; a < arguments + count; a++) {
         /* Sums are float32 whatever the tiles are. */
-        if ((a->is_result && ts_is_gradient(a->tensor)) || a->memory.rank == 0)
+        if (is_weight_gradient(graph, a->tensor) || a->memory.rank == 0)
             continue;
         common = common < 0 || common == a->memory.dtype ? a->memory.dtype : TS_FLOAT32;
     }
@@ -208,7 +217,8 @@ ts_status ts_binding_create(ts_context *context, const ts_graph *graph,
         out->operands[i] = operand_of(&arguments[i], &out->machine.traits);
         out->tensors[i] = arguments[i].memory;
     }
-    out->request = (ts_request){ graph, precision_of(arguments, count), count, out->operands };
+    out->request =
+        (ts_request){ graph, precision_of(graph, arguments, count), count, out->operands };
     return TS_OK;
 }
 

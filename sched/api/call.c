@@ -100,8 +100,10 @@ static ts_status plan_and_run(ts_binding *b, const ts_plan **plan, ts_report *to
         ts_status status = ts_plans_get(b, plan);
         totals->plan_seconds += ts_now() - start;
         if (status == TS_ERR_MEMORY && totals->replans > 0)
-            return ts_fail(status, "%.600s, and no smaller plan fits; free some memory there",
-                           refusal);
+            return ts_fail(
+                status,
+                "%.400s, and no smaller plan fits; free some memory there. The last try: %.500s",
+                refusal, ts_error_message());
         if (status != TS_OK || b->context->settings.options.plan_only)
             return status;
 

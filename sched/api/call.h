@@ -14,8 +14,8 @@ typedef struct ts_argument {
     ts_tensor memory;
 } ts_argument;
 
-/* Gives the results from the other arguments; see ts_request. Tiles are 16-bit where the arguments
- * that are not results, and any results that are not gradients, all have one such type. */
+/* Gives the results from the other arguments; see ts_request. Tiles are 16-bit where all the
+ * arguments have one such type, leaving out scalars and the gradients of weights. */
 ts_status ts_call(ts_context *context, const ts_graph *graph, const ts_argument *arguments,
                   int count);
 

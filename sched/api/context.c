@@ -160,8 +160,11 @@ void ts_context_destroy(ts_context *context)
     char message[TS_MESSAGE_BYTES];
     snprintf(message, sizeof message, "%s", ts_error_message());
 
-    if (context->runner)
-        ts_runner_settle(context->runner); /* there is no one left to tell if this fails */
+    /* Work that is stuck on a device may yet run, so the memory that it uses is never handed back.
+     */
+    if (context->runner && ts_runner_settle(context->runner) != TS_OK)
+        for (int i = 0; i < context->devices.count; i++)
+            context->arenas[i].memory = context->pinned[i].memory = NULL;
     ts_runner_destroy(context->runner);
     release_memory(context);
     ts_cache_destroy(context->plans);

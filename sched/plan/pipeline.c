@@ -187,15 +187,18 @@ static void size_staging(pipeline *p)
     const ts_stage_problem *problem = p->job->problem;
     int64_t in_bytes = 0;
     int64_t out_bytes = 0;
+    double traffic_bytes = 0;
     for (int b = 0; b < p->program->buffer_count; b++) {
         const ts_buffer *buffer = &p->program->buffers[b];
         const ts_placement *placement = &p->job->tiling->placements[b];
+        if (buffer->loaded || buffer->stored)
+            traffic_bytes += placement->visits * (double)placement->work.bytes;
         if (buffer->loaded && !ts_machine_reaches(problem->machine, &problem->sources[b]))
             in_bytes = ts_max(in_bytes, placement->work.bytes);
         if (buffer->stored && !ts_machine_reaches(problem->machine, &problem->sinks[b]))
             out_bytes = ts_max(out_bytes, ts_max(placement->work.bytes, placement->sums.bytes));
     }
-    ts_router_stage(&p->router, in_bytes, out_bytes);
+    ts_router_stage(&p->router, in_bytes, out_bytes, traffic_bytes / p->job->tiling->devices);
 }
 
 static ts_ref workspace_of(ts_builder *builder, const ts_pipeline_job *job)

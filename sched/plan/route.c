@@ -1,5 +1,6 @@
 #include "plan/route.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "core/integer.h"
@@ -8,12 +9,17 @@
 /* Large enough to run a bus at its full rate, and small enough to pipeline inside one tile. */
 #define LARGEST_CHUNK (8 * TS_MIB)
 
-void ts_router_stage(ts_router *router, int64_t in_bytes, int64_t out_bytes)
+/* What the steps of one chunk add to the plan. */
+#define PLAN_BYTES_PER_CHUNK 200
+
+void ts_router_stage(ts_router *router, int64_t in_bytes, int64_t out_bytes, double traffic_bytes)
 {
+    /* Below `thriftiest`, smaller chunks cost more memory in the plan than they save in staging. */
     int64_t chunks = (int64_t)2 * TS_STAGING_CHUNKS;
-    int64_t largest = ts_clamp(router->machine->staging_bytes / chunks / TS_SLOT_ALIGNMENT, 1,
-                               LARGEST_CHUNK / TS_SLOT_ALIGNMENT) *
-                      TS_SLOT_ALIGNMENT;
+    int64_t thriftiest = (int64_t)sqrt(traffic_bytes * PLAN_BYTES_PER_CHUNK / (double)chunks);
+    int64_t allowed = ts_min(router->machine->staging_bytes / chunks, LARGEST_CHUNK);
+    int64_t largest =
+        ts_max(ts_max(allowed, thriftiest) / TS_SLOT_ALIGNMENT, 1) * TS_SLOT_ALIGNMENT;
     router->in = (ts_staging){ .chunk_bytes = ts_min(in_bytes, largest) };
     router->out = (ts_staging){ .offset = TS_STAGING_CHUNKS * router->in.chunk_bytes,
                                 .chunk_bytes = ts_min(out_bytes, largest) };

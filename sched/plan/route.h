@@ -47,8 +47,9 @@ typedef struct ts_router {
     } waiting[TS_STAGING_CHUNKS];
 } ts_router;
 
-/* Sizes the staging memory for the largest tile that crosses it each way, and books it. */
-void ts_router_stage(ts_router *router, int64_t in_bytes, int64_t out_bytes);
+/* Sizes the staging memory for the largest tile that crosses it each way, and books it.
+ * `traffic_bytes` is about how much will cross in all. */
+void ts_router_stage(ts_router *router, int64_t in_bytes, int64_t out_bytes, double traffic_bytes);
 
 void ts_router_load(ts_router *router, const ts_endpoint *from, const ts_parcel *to);
 

@@ -26,13 +26,19 @@ static ts_status await(ts_worker *worker, const ts_step *step)
     return TS_OK;
 }
 
-static ts_status announce(ts_worker *worker, const ts_step *step, int32_t index)
+static ts_status announce(ts_device *device, const ts_step *step, ts_event **event)
 {
-    ts_device *device = worker->device;
-    ts_event **event = event_of(worker, step->lane, index);
     if (!*event)
         TS_TRY(device->ops->event_create(device, false, event));
     return device->ops->record(device->streams[step->lane], *event);
+}
+
+static ts_status pace(ts_worker *worker, const ts_step *step, int64_t tile)
+{
+    ts_event **event = &worker->tile_ends[tile % TS_TILES_AHEAD];
+    if (tile >= TS_TILES_AHEAD)
+        TS_TRY(worker->device->ops->event_sync(worker->device, *event));
+    return announce(worker->device, step, event);
 }
 
 static ts_status run_timed(ts_worker *worker, const ts_job *job, int device, const ts_step *step)
@@ -67,6 +73,7 @@ static ts_status issue(ts_worker *worker, ts_job *job, const ts_strand *strand, 
     if (job->trace)
         TS_TRY(start_stopwatch(worker, job->trace));
 
+    int64_t tiles = 0;
     for (int32_t i = strand->first_step; i < strand->first_step + strand->step_count; i++) {
         const ts_step *step = &job->plan->steps.at[i];
         if (job->stopping)
@@ -77,9 +84,12 @@ static ts_status issue(ts_worker *worker, ts_job *job, const ts_strand *strand, 
         else
             TS_TRY(ts_step_run(job, worker->device, step));
         if (step->signals)
-            TS_TRY(announce(worker, step, i));
-        job->tiles_done += step->ends_tile;
-        if (step->ends_tile && is_caller)
+            TS_TRY(announce(worker->device, step, event_of(worker, step->lane, i)));
+        if (!step->ends_tile)
+            continue;
+        TS_TRY(pace(worker, step, tiles++));
+        job->tiles_done++;
+        if (is_caller)
             ts_job_report_progress(job);
     }
     return job->trace ? ts_stopwatch_collect(worker->stopwatch) : TS_OK;
@@ -130,6 +140,9 @@ void ts_worker_release(ts_worker *worker)
             for (int i = 0; i < TS_WORKER_EVENTS; i++)
                 if (worker->events[lane][i])
                     device->ops->event_destroy(device, worker->events[lane][i]);
+        for (int i = 0; i < TS_TILES_AHEAD; i++)
+            if (worker->tile_ends[i])
+                device->ops->event_destroy(device, worker->tile_ends[i]);
         if (worker->stopwatch)
             ts_stopwatch_release(worker->stopwatch);
         device->ops->leave(device);

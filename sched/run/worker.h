@@ -9,10 +9,15 @@
  * for longer than it had to. */
 #define TS_WORKER_EVENTS 61
 
+/* The worker queues no more tiles than this beyond those that have finished, so that progress,
+ * cancelling and deadlines keep step with the device. */
+#define TS_TILES_AHEAD 4
+
 /* Starts zeroed but for `device`. */
 typedef struct ts_worker {
     ts_device *device;
     ts_event *events[TS_STREAMS][TS_WORKER_EVENTS];
+    ts_event *tile_ends[TS_TILES_AHEAD];
     ts_stopwatch *stopwatch; /* made for the first trace */
     bool unsettled;          /* a wait failed, so work may still be queued */
 } ts_worker;

@@ -1,6 +1,7 @@
 /* Convolution through the public API, against the naive reference. */
 #include <math.h>
 
+#include "core/integer.h"
 #include "host/cpu.h"
 #include "support/check.h"
 #include "support/conv_case.h"
@@ -181,6 +182,45 @@ static void sixteen_bit_tensors_are_summed_in_float32(void **state)
     }
 }
 
+static void a_float32_input_gradient_does_not_pass_through_float16(void **state)
+{
+    (void)state;
+    case_format formats[CASE_ARRAYS] = { 0 };
+    for (int i = 0; i < CASE_OUTPUT; i++)
+        formats[i].dtype = TS_FLOAT16;
+    conv_case c = conv_case_create(
+        conv_plain((ts_shape){ 3, { 1, 8, 9 } }, (ts_shape){ 3, { 8, 8, 1 } }, 1, 0), formats);
+    for (int i = 0; i < CASE_OUTPUT; i++) {
+        for (int64_t j = 0; j < c.arrays[i].count; j++)
+            c.arrays[i].values[j] = 101;
+        test_array_store(&c.arrays[i]);
+    }
+    conv_case_recompute(&c);
+    assert_true(c.arrays[CASE_INPUT_GRADIENT].values[0] > 65504);
+
+    ts_context *context = test_context(1, 0);
+    conv_case_check(&c, context);
+    conv_case_destroy(&c);
+    ts_context_destroy(context);
+}
+
+static void options_far_larger_than_the_input_are_right(void **state)
+{
+    (void)state;
+    for (int64_t huge = 300; huge <= INT32_MAX;
+         huge = huge == INT32_MAX ? INT64_MAX : ts_min(huge * 61, INT32_MAX))
+        for (int variant = 0; variant < 8; variant++) {
+            int64_t channels = variant & 1 ? 16 : 1;
+            reference_conv conv = conv_plain((ts_shape){ 4, { 1, 16, 5, 20 } },
+                                             (ts_shape){ 4, { 16, channels, 3, 3 } }, 1, 1);
+            int axis = variant >> 1 & 1;
+            (variant & 4 ? conv.options.stride : conv.options.dilation)[axis] = huge;
+            conv.options.padding_before[axis] = conv.options.padding_after[axis] = huge;
+            assert_true(reference_conv_shape(&conv));
+            check_once(conv, NULL, 0);
+        }
+}
+
 static void an_empty_tensor_gives_an_empty_result_and_zero_gradients(void **state)
 {
     (void)state;
@@ -264,6 +304,8 @@ int main(void)
         cmocka_unit_test(a_large_stride_transposes_in_a_small_budget),
         cmocka_unit_test(fractions_match_to_rounding),
         cmocka_unit_test(sixteen_bit_tensors_are_summed_in_float32),
+        cmocka_unit_test(a_float32_input_gradient_does_not_pass_through_float16),
+        cmocka_unit_test(options_far_larger_than_the_input_are_right),
         cmocka_unit_test(an_empty_tensor_gives_an_empty_result_and_zero_gradients),
         cmocka_unit_test(a_broadcast_gradient_is_read_through_zero_strides),
         cmocka_unit_test(tensors_that_fit_on_the_gpu_are_used_where_they_lie),

@@ -149,10 +149,36 @@ static void a_refused_arena_is_planned_again_smaller(void **state)
     assert_int_equal(l.lent, 0);
     l.limit = 100;
     assert_fails(conv_case_forward(&subject, context), TS_ERR_MEMORY, "no smaller plan fits");
+    assert_contains(ts_error_message(), "its smallest tile needs");
     l.limit = UINT64_MAX;
     conv_case_check(&subject, context);
     ts_context_destroy(context);
     assert_int_equal(l.lent, 0);
+}
+
+static ts_status never_finish(ts_stream *stream)
+{
+    return ts_fail(TS_ERR_DEVICE, "%s stopped answering", stream->device->name);
+}
+
+static void an_arena_that_stuck_work_may_use_is_not_handed_back(void **state)
+{
+    (void)state;
+    if (!test_in_place())
+        skip();
+    lender l = { .limit = UINT64_MAX };
+    ts_context *context = test_context_with(
+        (ts_context_options){ .allocate = lend, .release = take_back, .user = &l }, 1);
+    ts_device_ops stuck = *context->devices.at[0]->ops;
+    stuck.sync = never_finish;
+    context->devices.at[0]->ops = &stuck;
+    assert_fails(conv_case_forward(&subject, context), TS_ERR_DEVICE, "stopped answering");
+    void *arena = context->arenas[0].memory;
+
+    ts_context_destroy(context);
+
+    assert_true(l.lent > 0);
+    take_back(&l, 0, arena, l.lent);
 }
 
 static void a_budget_above_the_free_memory_still_works(void **state)
@@ -297,6 +323,35 @@ static void progress_reaches_the_total_on_the_calling_thread_and_can_cancel(void
     }
 }
 
+static void progress_does_not_run_ahead_of_a_gpu_that_holds_the_tensors(void **state)
+{
+    (void)state;
+    if (!test_standins())
+        skip();
+    case_format formats[CASE_ARRAYS];
+    for (int i = 0; i < CASE_ARRAYS; i++)
+        formats[i] = (case_format){ .on_gpu = true };
+    conv_case c = conv_case_create(subject.conv, formats);
+    watcher w = { .thread = gettid(), .cancel_at = UINT64_MAX };
+    w.context = test_context_with(
+        (ts_context_options){ .device_budget.bytes = BUDGET / 4, .progress = watch, .user = &w },
+        1);
+    assert_ok(conv_case_forward(&c, w.context));
+    w.context->devices.at[0]->options.timeout_s = 0.05;
+
+    test_standins()->stall(true);
+    ts_status status = ts_conv_forward(w.context, &c.conv.options, &c.arrays[CASE_INPUT].tensor,
+                                       &c.arrays[CASE_WEIGHT].tensor, &c.arrays[CASE_BIAS].tensor,
+                                       &c.arrays[CASE_OUTPUT].tensor);
+    test_standins()->stall(false);
+
+    assert_int_equal(status, TS_ERR_DEVICE);
+    assert_true(w.done <= 4 && w.total > 8);
+    w.context->devices.at[0]->options.timeout_s = 60;
+    ts_context_destroy(w.context);
+    conv_case_destroy(&c);
+}
+
 static void a_forked_child_is_refused_and_the_parent_goes_on(void **state)
 {
     (void)state;
@@ -325,12 +380,14 @@ int main(void)
         cmocka_unit_test(each_host_allocation_of_a_call_may_fail),
         cmocka_unit_test(auto_goes_on_without_a_gpu_that_does_not_open),
         cmocka_unit_test(a_refused_arena_is_planned_again_smaller),
+        cmocka_unit_test(an_arena_that_stuck_work_may_use_is_not_handed_back),
         steering_test(a_budget_above_the_free_memory_still_works),
         steering_test(running_out_of_device_memory_midway_restarts_from_clean_sums),
         steering_test(a_device_fault_is_a_clean_error_and_is_not_retried),
         steering_test(a_stuck_device_meets_its_deadline),
         steering_test(where_pinning_is_refused_the_run_goes_on_and_says_so),
         cmocka_unit_test(progress_reaches_the_total_on_the_calling_thread_and_can_cancel),
+        steering_test(progress_does_not_run_ahead_of_a_gpu_that_holds_the_tensors),
         cmocka_unit_test(a_forked_child_is_refused_and_the_parent_goes_on),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);

@@ -91,7 +91,7 @@ static ts_status finish(ts_gpu *gpu, CUevent event, CUstream stream)
     if (result == CUDA_ERROR_NOT_READY)
         return ts_fail(TS_ERR_DEVICE,
                        "%s stopped answering: queued work did not finish in %s s. "
-                       "Raise timeout_s if one step can take that long.",
+                       "Raise timeout_s if a few tiles can take that long.",
                        gpu->base.name, ts_decimal_label(timeout_s, timeout_s < 10 ? 3 : 0).text);
     return ts_driver_check(gpu->base.name, event ? "cuEventQuery" : "cuStreamQuery", result);
 }

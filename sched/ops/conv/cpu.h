@@ -10,6 +10,12 @@ ts_status ts_conv_onednn_workspace(ts_device *device, const ts_conv_problem *pro
 ts_status ts_conv_onednn_run(ts_device *device, const ts_conv_problem *problem,
                              ts_conv_product product, const ts_conv_memory *memory);
 
+/* Whether padding, stride or dilation reaches so far past the tile that oneDNN's 32-bit offsets
+ * could overflow. Plain loops then give the map and image products, with no workspace. */
+bool ts_conv_needs_direct(const ts_conv_problem *problem);
+void ts_conv_direct_run(const ts_conv_problem *problem, ts_conv_product product,
+                        const ts_conv_memory *memory);
+
 /* The filter product. oneDNN's own runs at a third of its forward speed on channels-last tiles, and
  * at a twentieth for large depthwise kernels; in three dimensions it wants a workspace many times
  * the tile. */

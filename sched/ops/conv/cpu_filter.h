@@ -1,4 +1,4 @@
-/* What the two ways of computing the filter product share. */
+/* What the CPU's own kernels share. */
 #ifndef TS_OPS_CONV_CPU_FILTER_H
 #define TS_OPS_CONV_CPU_FILTER_H
 

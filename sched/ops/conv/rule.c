@@ -30,9 +30,10 @@ static ts_box input_needed(const ts_node *node, const ts_box *output)
             continue;
         }
         box.span[axis] = ts_window_needs(window, span, extent);
-        /* The last tile takes the margin that the stride skips, so that an uncut axis is whole and
-         * the caller's memory can serve as the tile. */
-        if (span.end == node->output.size[axis] && ts_span_size(box.span[axis]) > 0)
+        /* The last tile takes the margin that the stride skips, unless that would double it, so
+         * that an uncut axis is whole and the caller's memory can serve as the tile. */
+        if (span.end == node->output.size[axis] &&
+            extent - box.span[axis].end <= ts_span_size(box.span[axis]))
             box.span[axis].end = extent;
     }
     return box;
