@@ -117,10 +117,13 @@ class Convolution:
 
 
 def _random(shape: tuple[int, ...], layout: str) -> torch.Tensor:
-    # Made in its layout: a temporary copy would count in the process's peak memory.
+    tensor = torch.empty(shape)
     if layout == "channels-last":
-        return torch.randn(shape[0], *shape[2:], shape[1]).movedim(-1, 1)
-    return torch.randn(shape)
+        tensor = torch.empty(shape[0], *shape[2:], shape[1]).movedim(-1, 1)
+    # The same values in either layout, without a whole copy that would count in the peak memory.
+    for part in tensor.chunk(64, dim=0 if shape[0] > 1 else 2):
+        part.copy_(torch.randn(part.shape))
+    return tensor
 
 
 # For each benchmark device: the entrant's name and role, tilespill's device, the tensors' place.

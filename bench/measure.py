@@ -9,7 +9,7 @@ import torch
 
 from bench import machine, memory
 from bench.results import Entry, Row
-from bench.workload import Settings, Step, Workload
+from bench.workload import Entrant, Settings, Step, Workload
 
 
 @dataclass(frozen=True)
@@ -21,18 +21,14 @@ class _Runner:
 def measure(workload: Workload, settings: Settings) -> Row:
     budget = workload.budget_bytes(settings.size)
     entrants = workload.entrants(settings, budget)
-    entries = [
-        Entry(each.name, each.layout, each.role, memory.working_bytes(workload, settings, index))
-        for index, each in enumerate(entrants)
-    ]
+    entries = [_first_run(workload, settings, index, each) for index, each in enumerate(entrants)]
     runners = [
         _Runner(entrant.prepare(), entry)
         for entrant, entry in zip(entrants, entries, strict=True)
         if entry.working_bytes is not None
     ]
 
-    for layout in dict.fromkeys(entry.layout for entry in entries):
-        _warm_up([r for r in runners if r.entry.layout == layout], workload.tolerances)
+    _warm_up(runners, workload.tolerances)
     for turn in range(settings.repeats):
         # A different entrant goes first each time, so that none always meets the same machine.
         for runner in runners[turn:] + runners[:turn]:
@@ -42,8 +38,17 @@ def measure(workload: Workload, settings: Settings) -> Row:
     return Row(workload.name, description, budget, workload.target_ratio, entries)
 
 
+def _first_run(workload: Workload, settings: Settings, index: int, entrant: Entrant) -> Entry:
+    entry = Entry(entrant.name, entrant.layout, entrant.role, None)
+    try:
+        entry.working_bytes = memory.working_bytes(workload, settings, index)
+    except TimeoutError:
+        entry.too_slow = True
+    return entry
+
+
 def _warm_up(runners: list[_Runner], tolerances: Mapping[str, float]) -> None:
-    """Runs each once, and checks its results against the bar's where that fits."""
+    """Runs each once, and checks its results against those of the first bar that runs."""
     bar = next((runner for runner in runners if runner.entry.role == "bar"), None)
     reference = bar.step() if bar else None
     for runner in runners:

@@ -14,9 +14,15 @@ from bench.workload import Settings, Workload
 
 _DOES_NOT_FIT = 3
 
+# PyTorch falls back to a reference kernel for some large shapes, where one step takes many minutes.
+PATIENCE_SECONDS = 60.0
+
 
 def working_bytes(workload: Workload, settings: Settings, index: int) -> int | None:
-    """The peak less the idle size, operands and results; None if the entrant does not fit."""
+    """The peak less the idle size, operands and results; None if the entrant does not fit.
+
+    Raises TimeoutError if its one step outlasts PATIENCE_SECONDS.
+    """
     spawn = multiprocessing.get_context("spawn")
     ours, theirs = spawn.Pipe()
     child = spawn.Process(target=_run_once, args=(workload, settings, index, theirs), daemon=True)
@@ -26,6 +32,8 @@ def working_bytes(workload: Workload, settings: Settings, index: int) -> int | N
         ours.recv()
         before = _bytes_in_use(settings, child.pid, "VmRSS")
         ours.send("go")
+        if not ours.poll(PATIENCE_SECONDS):
+            raise TimeoutError
         result_bytes: int = ours.recv()
         return max(0, _bytes_in_use(settings, child.pid, "VmHWM") - before - result_bytes)
     except EOFError:

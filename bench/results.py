@@ -13,10 +13,11 @@ class Entry:
     name: str
     layout: str
     role: Role
-    working_bytes: int | None  # None: it does not fit, and was not timed.
+    working_bytes: int | None  # None: it does not fit or is too slow, and was not timed.
     seconds: list[float] = field(default_factory=list)
     errors: dict[str, float] = field(default_factory=dict)
     wrong: bool = False
+    too_slow: bool = False
 
     @property
     def median(self) -> float:

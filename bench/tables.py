@@ -18,7 +18,7 @@ def summary(rows: Sequence[Row]) -> str:
     body = [
         [
             row.name,
-            _seconds(row.bar) if row.bar else "does not fit",
+            _seconds(row.bar) if row.bar else "none",
             row.bar.layout if row.bar else "",
             *(_ratios(row, name) for name in names),
             f"{row.target_ratio:g}x: {row.verdict}",
@@ -39,7 +39,8 @@ def record(page: Path, key: str, text: str) -> None:
 
 def _entry_cells(row: Row, entry: Entry) -> list[str]:
     if entry.working_bytes is None:
-        return [entry.name, entry.layout, "does not fit", "", "", "", ""]
+        why = "over a minute" if entry.too_slow else "does not fit"
+        return [entry.name, entry.layout, why, "", "", "", ""]
     error = f"{max(entry.errors.values()):.0e}" if entry.errors else ""
     return [
         entry.name,

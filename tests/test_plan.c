@@ -199,6 +199,26 @@ static void what_a_long_stride_skips_is_not_loaded(void **state)
     release(&s);
 }
 
+static ts_status refuse_large_tiles(void *user, const ts_tile *tile, int64_t *bytes)
+{
+    (void)user;
+    *bytes = ts_box_volume(&tile->output) > TS_MIB ? TS_WORKSPACE_REFUSED : 0;
+    return TS_OK;
+}
+
+static void a_tile_that_its_kernel_refuses_is_cut_smaller_but_not_to_crumbs(void **state)
+{
+    (void)state;
+    subject s;
+    assert_ok(plan(&s, image_layer(64, 4096, 3), false, 1, 64 * TS_GIB));
+    assert_true(ts_shape_volume(&s.plan->stages.at[0].tile) > 4 * TS_MIB);
+    ts_plan_destroy(s.plan);
+    s.machine.workspace = refuse_large_tiles;
+    assert_ok(ts_plan_create(&s.request, &s.machine, &s.plan));
+    assert_in_range(ts_shape_volume(&s.plan->stages.at[0].tile), TS_MIB / 8, TS_MIB);
+    release(&s);
+}
+
 /* The nth step of a kind in a lane. */
 static ts_step *find(const subject *s, ts_step_kind kind, ts_lane lane, int nth)
 {
@@ -280,6 +300,7 @@ int main(void)
         cmocka_unit_test(the_limit_on_tiles_sets_the_smallest_budget_of_a_huge_tensor),
         cmocka_unit_test(a_tiny_staging_allowance_does_not_inflate_the_plan),
         cmocka_unit_test(what_a_long_stride_skips_is_not_loaded),
+        cmocka_unit_test(a_tile_that_its_kernel_refuses_is_cut_smaller_but_not_to_crumbs),
         cmocka_unit_test(the_checker_catches_each_kind_of_fault),
         cmocka_unit_test(the_checker_catches_sums_without_a_start_or_a_fixed_order),
     };

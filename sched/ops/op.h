@@ -46,6 +46,10 @@ typedef struct ts_tile_call {
     int64_t workspace_bytes;
 } ts_tile_call;
 
+/* A workspace that no budget holds, for a tile that a kernel could only run very slowly. The
+ * planner then cuts smaller ones. */
+#define TS_WORKSPACE_REFUSED ((int64_t)1 << 60)
+
 typedef struct ts_kernels {
     /* The bytes that run() needs: the same for tiles of the same signature. It takes no device
      * memory, and is called on an entered device. NULL means none. */

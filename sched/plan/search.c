@@ -259,7 +259,7 @@ static ts_status find(search *s, ts_tiling *out)
             return TS_OK;
         /* Part of a workspace does not shrink with the tile, so each attempt cuts harder. */
         double share = fmin((double)budget / (double)out->arena_bytes, pow(0.9, attempt));
-        s->footprint_limit = (int64_t)((double)best.footprint_bytes * share);
+        s->footprint_limit = (int64_t)((double)best.footprint_bytes * fmax(share, 0.25));
     }
     return take_smallest(s, out);
 }

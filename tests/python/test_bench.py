@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from functools import partial
 
@@ -107,6 +108,24 @@ def test_the_instruments_see_scratch_memory_wrong_results_and_death():
     assert judged.working_bytes < 8 * MIB
     assert (judged.wrong, len(judged.seconds)) == (True, 2)
     assert (killed.working_bytes, killed.seconds) == (None, [])
+
+
+class EndlessWork(KnownWork):
+    def entrants(self, settings, budget_bytes):
+        step = partial(time.sleep, 0 if settings.size == "tiny" else 60)
+        return [Entrant("bar", "any", "bar", lambda: step)]
+
+
+@pytest.mark.slow
+def test_an_entrant_that_takes_too_long_is_stopped_and_listed(monkeypatch):
+    from bench.measure import measure
+
+    monkeypatch.setattr("bench.memory.PATIENCE_SECONDS", 0.2)
+
+    row = measure(EndlessWork(), Settings("full", "cpu", 1, 2))
+
+    assert row.verdict == "no bar"
+    assert "over a minute" in tables.details(row)
 
 
 @pytest.mark.slow

@@ -14,6 +14,9 @@
 
 #define CACHED_KERNELS 256
 
+/* In elements. Larger tiles gain nothing, leave oneDNN's fast kernels, and delay cancelling. */
+#define LARGEST_TILE (1 << 26)
+
 struct ts_event {
     double recorded_at;
 };
@@ -180,7 +183,7 @@ static ts_device_traits traits_of(bool staged, int threads)
     return (ts_device_traits){
         .in_place = !staged,
         .alignment = sizeof(float),
-        .max_tile_elements = INT32_MAX / sizeof(float), /* oneDNN's kernels use 32-bit offsets */
+        .max_tile_elements = LARGEST_TILE,
         .cache_bytes = ts_cpu_cache_bytes(threads),
         .flops_per_s = core_flops_per_s[ts_cpu_isa()] * threads,
         .memory_bytes_per_s = 8e9 * (double)ts_min(threads, 16),

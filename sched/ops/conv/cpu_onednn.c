@@ -129,14 +129,18 @@ static ts_status choose(dnnl_engine_t engine, const ts_conv_problem *p, bool any
     return status;
 }
 
+static bool chose(const kernel *k, const char *family)
+{
+    const char *name = "";
+    dnnl_primitive_desc_query(k->choice, dnnl_query_impl_info_str, 0, (void *)&name);
+    return strncmp(name, family, strlen(family)) == 0;
+}
+
 /* The older direct kernels lose a third of their speed on wide channels-last tiles, whose pixels
  * fall in the same cache sets. Reordering to a blocked layout costs far less there. */
 static bool gains_from_blocking(const ts_conv_problem *p, const kernel *k)
 {
-    const char *name = "";
-    dnnl_primitive_desc_query(k->choice, dnnl_query_impl_info_str, 0, (void *)&name);
-    return strncmp(name, "jit:", strlen("jit:")) == 0 &&
-           ts_max(p->image_channels, p->map_channels) >= 128 &&
+    return chose(k, "jit:") && ts_max(p->image_channels, p->map_channels) >= 128 &&
            ts_min(p->image_channels, p->map_channels) >= 32;
 }
 
@@ -196,7 +200,11 @@ ts_status ts_conv_onednn_workspace(ts_device *device, const ts_conv_problem *pro
 {
     kernel *k;
     TS_TRY(find(device, problem, product, &k));
-    *bytes = k->workspace_bytes;
+    /* Once a fast kernel's scratch memory would pass 1 GiB, oneDNN silently takes its reference
+     * kernel, which is about a hundred times slower. */
+    ts_shape map = ts_conv_map_shape(problem);
+    bool too_large = chose(k, "ref") && ts_shape_volume(&map) > TS_MIB;
+    *bytes = too_large ? TS_WORKSPACE_REFUSED : k->workspace_bytes;
     return TS_OK;
 }
 
