@@ -8,7 +8,7 @@
 #include "support/devices.h"
 
 typedef struct subject {
-    ts_graph graph;
+    ts_dag graph;
     ts_operand operands[5];
     ts_request request;
     ts_machine machine;
@@ -26,7 +26,7 @@ static ts_status workspace(void *user, const ts_tile *tile, int64_t *bytes)
 
 static void add_operand(subject *s, int64_t tensor, bool is_result)
 {
-    const ts_shape *shape = &ts_graph_vertex_of(&s->graph, tensor)->node.output;
+    const ts_shape *shape = &ts_dag_vertex_of(&s->graph, tensor)->node.output;
     ts_view view = ts_view_dense(NULL, TS_FLOAT32, shape, TS_CHANNELS_FIRST);
     ts_operand *operand = &s->operands[s->request.operand_count++];
     *operand = (ts_operand){ tensor, is_result, { .aligned = true } };
@@ -54,10 +54,9 @@ static ts_status plan(subject *s, reference_conv conv, bool backward, int device
     ts_conv_settings settings = ts_conv_settings_of(&conv.options);
     int64_t inputs[2];
     int64_t output;
-    assert_ok(ts_graph_input(&s->graph, &conv.input, &inputs[0]));
-    assert_ok(ts_graph_input(&s->graph, &conv.weight, &inputs[1]));
-    assert_ok(
-        ts_graph_apply(&s->graph, &ts_conv_op, &settings, sizeof settings, inputs, 2, &output));
+    assert_ok(ts_dag_input(&s->graph, &conv.input, &inputs[0]));
+    assert_ok(ts_dag_input(&s->graph, &conv.weight, &inputs[1]));
+    assert_ok(ts_dag_apply(&s->graph, &ts_conv_op, &settings, sizeof settings, inputs, 2, &output));
     for (int i = 0; i < 2; i++) {
         add_operand(s, ts_value_tensor(inputs[i]), false);
         if (backward)
@@ -75,7 +74,7 @@ static ts_status check(const subject *s)
 static void release(subject *s)
 {
     ts_plan_destroy(s->plan);
-    ts_graph_release(&s->graph);
+    ts_dag_release(&s->graph);
 }
 
 static reference_conv image_layer(int64_t channels, int64_t side, int64_t kernel)

@@ -10,13 +10,11 @@
 #ifndef TILESPILL_CONV_H
 #define TILESPILL_CONV_H
 
-#include <tilespill/context.h>
+#include <tilespill/graph.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-#define TS_MAX_SPATIAL_AXES 3
 
 /** Entry i of each array belongs to tensor axis 2 + i; entries past the last axis are ignored. */
 typedef struct ts_conv_options {
@@ -46,6 +44,10 @@ TS_API ts_status ts_conv_backward(ts_context *context, const ts_conv_options *op
                                   const ts_tensor *input, const ts_tensor *weight,
                                   const ts_tensor *output_gradient, const ts_tensor *input_gradient,
                                   const ts_tensor *weight_gradient, const ts_tensor *bias_gradient);
+
+/** The same operation in a graph. `bias` may be TS_VALUE_NONE. */
+TS_API ts_value ts_graph_conv(ts_graph *graph, ts_value input, ts_value weight, ts_value bias,
+                              const ts_conv_options *options);
 
 #ifdef __cplusplus
 }

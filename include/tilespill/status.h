@@ -26,7 +26,8 @@ typedef enum ts_status {
     TS_ERR_DEVICE = 3,    /**< A device is missing, failed, or stopped answering. */
     TS_ERR_FILE = 4,      /**< A file cannot be read or written, or is malformed. */
     TS_ERR_CANCELLED = 5, /**< The progress callback asked to stop. */
-    TS_ERR_INTERNAL = 6   /**< A bug in tilespill. */
+    TS_ERR_INTERNAL = 6,  /**< A bug in tilespill. */
+    TS_ERR_CALLBACK = 7   /**< A callback of the caller's own operation failed. */
 } ts_status;
 
 /** The version of the loaded library, as "major.minor.patch". */

@@ -14,12 +14,12 @@
 
 #define LARGEST_STAGING (48 * TS_MIB)
 
-static ts_status check_arguments(const ts_graph *graph, const ts_argument *arguments, int count,
+static ts_status check_arguments(const ts_dag *graph, const ts_argument *arguments, int count,
                                  bool has_data)
 {
     for (const ts_argument *a = arguments; a < arguments + count; a++) {
         ts_shape shape = ts_tensor_shape(&a->memory);
-        const ts_shape *expected = &ts_graph_vertex_of(graph, a->tensor)->node.output;
+        const ts_shape *expected = &ts_dag_vertex_of(graph, a->tensor)->node.output;
         if (!ts_shape_equal(&shape, expected))
             return ts_fail(TS_ERR_ARGUMENT, "%s is %s, but must be %s", a->name,
                            ts_shape_label(&shape).text, ts_shape_label(expected).text);
@@ -163,7 +163,7 @@ static void describe_machine(ts_binding *b)
     machine->user = b;
 }
 
-static bool is_weight_gradient(const ts_graph *graph, int64_t tensor)
+static bool is_weight_gradient(const ts_dag *graph, int64_t tensor)
 {
     for (const ts_vertex *v = graph->vertices; v < graph->vertices + graph->count; v++)
         for (int i = 0; i < v->node.input_count; i++)
@@ -172,7 +172,7 @@ static bool is_weight_gradient(const ts_graph *graph, int64_t tensor)
     return false;
 }
 
-static ts_dtype precision_of(const ts_graph *graph, const ts_argument *arguments, int count)
+static ts_dtype precision_of(const ts_dag *graph, const ts_argument *arguments, int count)
 {
     int32_t common = -1;
     for (const ts_argument *a = arguments; a < arguments + count; a++) {
@@ -199,8 +199,8 @@ static ts_operand operand_of(const ts_argument *argument, const ts_device_traits
     return operand;
 }
 
-ts_status ts_binding_create(ts_context *context, const ts_graph *graph,
-                            const ts_argument *arguments, int count, ts_binding *out)
+ts_status ts_binding_create(ts_context *context, const ts_dag *graph, const ts_argument *arguments,
+                            int count, ts_binding *out)
 {
     *out = (ts_binding){ .context = context };
     int holder;

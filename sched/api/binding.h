@@ -19,8 +19,8 @@ typedef struct ts_binding {
 } ts_binding;
 
 /* Release the binding after a failure too. It must not move. */
-ts_status ts_binding_create(ts_context *context, const ts_graph *graph,
-                            const ts_argument *arguments, int count, ts_binding *out);
+ts_status ts_binding_create(ts_context *context, const ts_dag *graph, const ts_argument *arguments,
+                            int count, ts_binding *out);
 void ts_binding_release(ts_binding *binding);
 
 #endif

@@ -132,8 +132,7 @@ static ts_status call(ts_binding *b)
     return ts_outcome_record(b, plan, &totals);
 }
 
-ts_status ts_call(ts_context *context, const ts_graph *graph, const ts_argument *arguments,
-                  int count)
+ts_status ts_call(ts_context *context, const ts_dag *graph, const ts_argument *arguments, int count)
 {
     TS_TRY(ts_context_claim(context));
     ts_binding binding;

@@ -4,7 +4,7 @@
 
 #include <tilespill/context.h>
 
-#include "graph/graph.h"
+#include "graph/dag.h"
 
 /* One of the caller's tensors, which ts_tensor_read() has passed. */
 typedef struct ts_argument {
@@ -16,7 +16,7 @@ typedef struct ts_argument {
 
 /* Gives the results from the other arguments; see ts_request. Tiles are 16-bit where all the
  * arguments have one such type, leaving out scalars and the gradients of weights. */
-ts_status ts_call(ts_context *context, const ts_graph *graph, const ts_argument *arguments,
+ts_status ts_call(ts_context *context, const ts_dag *graph, const ts_argument *arguments,
                   int count);
 
 #endif

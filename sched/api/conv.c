@@ -8,7 +8,7 @@
 #include "tensor/tensor.h"
 
 typedef struct conv_call {
-    ts_graph graph;
+    ts_dag graph;
     int64_t inputs[TS_MAX_INPUTS], output; /* values */
     int count;
     ts_argument arguments[2 * TS_MAX_INPUTS];
@@ -31,7 +31,7 @@ static ts_status add_input(conv_call *c, int input, const char *name, const ts_t
                         is_gradient ? ts_gradient_tensor(value) : ts_value_tensor(value),
                         is_gradient));
     ts_shape shape = ts_tensor_shape(&c->arguments[c->count - 1].memory);
-    return ts_graph_input(&c->graph, &shape, &c->inputs[input]);
+    return ts_dag_input(&c->graph, &shape, &c->inputs[input]);
 }
 
 /* The backward pass never reads the bias, so there `bias` is its gradient. */
@@ -45,8 +45,8 @@ static ts_status build(conv_call *c, const ts_conv_options *theirs, const ts_ten
     if (bias)
         TS_TRY(add_input(c, TS_CONV_BIAS, backward ? "bias_gradient" : "bias", bias, backward));
     ts_conv_settings settings = ts_conv_settings_of(&options);
-    return ts_graph_apply(&c->graph, &ts_conv_op, &settings, sizeof settings, c->inputs,
-                          bias ? 3 : 2, &c->output);
+    return ts_dag_apply(&c->graph, &ts_conv_op, &settings, sizeof settings, c->inputs, bias ? 3 : 2,
+                        &c->output);
 }
 
 ts_status ts_conv_output_shape(const ts_conv_options *options, const ts_tensor *input,
@@ -61,7 +61,7 @@ ts_status ts_conv_output_shape(const ts_conv_options *options, const ts_tensor *
         const ts_shape *shape = &c.graph.vertices[c.output].node.output;
         memcpy(out_shape, shape->size, (size_t)shape->rank * sizeof *out_shape);
     }
-    ts_graph_release(&c.graph);
+    ts_dag_release(&c.graph);
     return status;
 }
 
@@ -75,7 +75,7 @@ ts_status ts_conv_forward(ts_context *context, const ts_conv_options *options,
         status = add_argument(&c, "output", output, ts_value_tensor(c.output), true);
     if (status == TS_OK)
         status = ts_call(context, &c.graph, c.arguments, c.count);
-    ts_graph_release(&c.graph);
+    ts_dag_release(&c.graph);
     return status;
 }
 
@@ -101,6 +101,6 @@ ts_status ts_conv_backward(ts_context *context, const ts_conv_options *options,
         status = add_gradient(&c, TS_CONV_WEIGHT, "weight_gradient", weight_gradient);
     if (status == TS_OK)
         status = ts_call(context, &c.graph, c.arguments, c.count);
-    ts_graph_release(&c.graph);
+    ts_dag_release(&c.graph);
     return status;
 }

@@ -43,14 +43,14 @@ static void place_node(lowering *l, int index, const ts_node *node, int64_t outp
         l->tensors[region] = inputs[i];
         l->is_weight[region] = node->op->weights & TS_INPUT(i);
     }
-    if (node->op->reduces) {
+    if (node->op->gives) {
         program->anchor = placed->input_regions[0];
         l->reduced = true;
     }
     program->node_count++;
 }
 
-static void place_stage(lowering *l, const ts_graph *graph, const ts_stage *stage, ts_dtype dtype,
+static void place_stage(lowering *l, const ts_dag *graph, const ts_stage *stage, ts_dtype dtype,
                         ts_program *program)
 {
     int64_t root = stage->values[stage->count - 1];
@@ -123,15 +123,14 @@ static void add_forward_pass(lowering *l)
     l->program->buffers[l->buffers[0][0] - 1].stored = true;
 }
 
-void ts_program_forward(const ts_graph *graph, const ts_stage *stage, ts_dtype dtype,
-                        ts_program *out)
+void ts_program_forward(const ts_dag *graph, const ts_stage *stage, ts_dtype dtype, ts_program *out)
 {
     lowering l;
     place_stage(&l, graph, stage, dtype, out);
     add_forward_pass(&l);
 }
 
-void ts_program_backward(const ts_graph *graph, const ts_stage *stage, const bool *wanted,
+void ts_program_backward(const ts_dag *graph, const ts_stage *stage, const bool *wanted,
                          unsigned except, ts_dtype dtype, ts_program *out)
 {
     lowering l;
@@ -160,7 +159,7 @@ void ts_program_backward(const ts_graph *graph, const ts_stage *stage, const boo
             add_launch(&l, n, gradients[n]);
 }
 
-void ts_program_adjoint(const ts_graph *graph, int64_t value, ts_dtype dtype, ts_program *out)
+void ts_program_adjoint(const ts_dag *graph, int64_t value, ts_dtype dtype, ts_program *out)
 {
     const ts_vertex *vertex = &graph->vertices[value];
     ts_node adjoint = vertex->node.op->adjoint(&vertex->node);
@@ -177,10 +176,10 @@ void ts_program_adjoint(const ts_graph *graph, int64_t value, ts_dtype dtype, ts
     add_forward_pass(&l);
 }
 
-void ts_program_copy(const ts_graph *graph, int64_t tensor, ts_program *out)
+void ts_program_copy(const ts_dag *graph, int64_t tensor, ts_program *out)
 {
     lowering l;
-    start(&l, &ts_graph_vertex_of(graph, tensor)->node.output, tensor, TS_FLOAT32, out);
+    start(&l, &ts_dag_vertex_of(graph, tensor)->node.output, tensor, TS_FLOAT32, out);
     append_name(out, "copy");
     out->buffers[use(&l, 0, false)].stored = true;
 }
@@ -192,7 +191,7 @@ void ts_program_regions(const ts_program *program, const ts_box *anchor, ts_box 
     for (int n = program->node_count - 1; n >= 0; n--) {
         const ts_program_node *placed = &program->nodes[n];
         const ts_node *node = &placed->node;
-        for (int i = 0; i < node->input_count && !node->op->reduces; i++)
+        for (int i = 0; i < node->input_count && !node->op->gives; i++)
             out[placed->input_regions[i]] = node->op->needs(node, i, &out[placed->output_region]);
     }
 }

@@ -5,7 +5,7 @@
 #ifndef TS_GRAPH_PROGRAM_H
 #define TS_GRAPH_PROGRAM_H
 
-#include "graph/graph.h"
+#include "graph/dag.h"
 
 #define TS_MAX_STAGE_NODES 12
 #define TS_MAX_REGIONS (1 + TS_MAX_INPUTS * TS_MAX_STAGE_NODES)
@@ -69,20 +69,20 @@ typedef struct ts_stage {
     int64_t values[TS_MAX_STAGE_NODES];
 } ts_stage;
 
-void ts_program_forward(const ts_graph *graph, const ts_stage *stage, ts_dtype dtype,
+void ts_program_forward(const ts_dag *graph, const ts_stage *stage, ts_dtype dtype,
                         ts_program *out);
 
 /* Recomputes what the kernels read, and pushes back the tile's share of the output's gradient.
  * `wanted` says by value whether its gradient is needed. The first node does not give the
  * gradients of the inputs in `except`. */
-void ts_program_backward(const ts_graph *graph, const ts_stage *stage, const bool *wanted,
+void ts_program_backward(const ts_dag *graph, const ts_stage *stage, const bool *wanted,
                          unsigned except, ts_dtype dtype, ts_program *out);
 
 /* The gradient of input 0 of a value whose operation has an adjoint, with no overlap to add. */
-void ts_program_adjoint(const ts_graph *graph, int64_t value, ts_dtype dtype, ts_program *out);
+void ts_program_adjoint(const ts_dag *graph, int64_t value, ts_dtype dtype, ts_program *out);
 
 /* Loads a tensor and stores it again as float32 tiles. */
-void ts_program_copy(const ts_graph *graph, int64_t tensor, ts_program *out);
+void ts_program_copy(const ts_dag *graph, int64_t tensor, ts_program *out);
 
 /* The regions of the tile that is `anchor`. */
 void ts_program_regions(const ts_program *program, const ts_box *anchor, ts_box *out);

@@ -3,9 +3,10 @@
 #define TS_OPS_OP_H
 
 #include "device/device.h"
+#include "ops/far.h"
 
-#define TS_MAX_INPUTS 3
-#define TS_PARAMETER_WORDS 20
+#define TS_MAX_INPUTS 6
+#define TS_PARAMETER_WORDS 24
 
 /* Sets of a node's operands: bit i is input i. */
 #define TS_INPUT(i) (1U << (i))
@@ -19,6 +20,7 @@ typedef struct ts_node {
     int64_t input_count;
     ts_shape inputs[TS_MAX_INPUTS];
     ts_shape output;
+    int64_t weights;                        /* starts as the operation's; inference may change it */
     int64_t parameters[TS_PARAMETER_WORDS]; /* the operation's own struct of int64_t */
 } ts_node;
 
@@ -33,9 +35,9 @@ typedef struct ts_tile {
 } ts_tile;
 
 /* A tile with its memory. Each operand is its box, dense and channels-last, of the tile's type.
- * Only sums are always float32: the gradient of a weight, and the output of a reduction and that
- * output's gradient. Operands that are empty, or that the pass does not use, are NULL.
- * A kernel overwrites the whole of each result, and nothing else but the workspace. */
+ * The exceptions are those of ts_operand_dtype(). Operands that are empty, or that the pass does
+ * not use, are NULL. A kernel overwrites the whole of each result, and nothing else but the
+ * workspace. */
 typedef struct ts_tile_call {
     ts_tile tile;
     void *inputs[TS_MAX_INPUTS];
@@ -44,6 +46,8 @@ typedef struct ts_tile_call {
     void *input_gradients[TS_MAX_INPUTS];
     void *workspace; /* aligned to TS_SLOT_ALIGNMENT */
     int64_t workspace_bytes;
+    uint64_t seed; /* the pass's */
+    ts_far *far;   /* for an operation that roams */
 } ts_tile_call;
 
 /* A workspace that no budget holds, for a tile that a kernel could only run very slowly. The
@@ -61,14 +65,26 @@ struct ts_op {
     const char *name;
     /* The inputs that many tiles share. They are never computed inside the stage that uses them. */
     unsigned weights;
-    /* Tiles are cut from input 0, and each gives a partial output; the partials add up. */
-    bool reduces;
+    unsigned constants; /* the inputs that get no gradient */
+    /* The operands whose values have these types whatever the tiles have. A reduction's output is
+     * float32 unless it is among the second. */
+    unsigned float32, float64;
+    /* It moves elements to other axes or far along one, so that a box round its needs and another
+     * operation's would be of no use. */
+    bool rearranges;
+    /* Its kernels may reach past input 0's box, through ts_tile_call.far. That input is never
+     * computed inside the stage. */
+    bool roams;
+    bool on_caller; /* its kernels run on the calling thread */
 
     /* Checks the input shapes and parameters, and fills in the output shape. */
     ts_status (*infer)(ts_node *node);
     /* The part of an input that a part of the output depends on. Each axis of the answer follows
-     * at most one axis of `output`, whose spans may be empty. Unused in a reduction. */
+     * at most one axis of `output`, whose spans may be empty, and does not shrink as that grows. */
     ts_box (*needs)(const ts_node *node, int input, const ts_box *output);
+    /* A reduction has this in place of `needs`, under the same terms. Tiles are cut from its only
+     * input, and each gives a partial result for this part of the output; the partials add up. */
+    ts_box (*gives)(const ts_node *node, const ts_box *input);
     /* The operands that the backward kernel reads, beside the output's gradient. */
     unsigned (*backward_reads)(const ts_node *node, unsigned gradients);
     /* The arithmetic in a tile, lanes left idle by a thin tile included. */
@@ -84,6 +100,10 @@ struct ts_op {
     /* The node whose forward pass gives the gradient of input 0. Its inputs are the output's
      * gradient, then the first of this node's other inputs. */
     ts_node (*adjoint)(const ts_node *node);
+    /* The device memory that a tile's kernels take outside the arena. */
+    int64_t (*outside_bytes)(const ts_tile *tile);
+    /* The name of one node, where that is not the operation's. */
+    const char *(*label)(const ts_node *node);
 
     const ts_kernels *kernels[TS_DEVICE_KINDS];
 };
@@ -94,6 +114,22 @@ struct ts_op {
 #else
 #define TS_IF_CUDA(kernels) NULL
 #endif
+
+/* The type of an operand (one TS_INPUT(), or TS_OUTPUT) or its gradient, among tiles of `dtype`.
+ * Gradients are float32 for weights and for operands with a type of their own. */
+static inline ts_dtype ts_operand_dtype(const ts_node *node, unsigned operand, bool gradient,
+                                        ts_dtype dtype)
+{
+    unsigned float32 = node->op->float32 | (node->op->gives ? TS_OUTPUT : 0);
+    if (gradient)
+        return operand & (float32 | node->op->float64 | node->weights) ? TS_FLOAT32 : dtype;
+    return operand & node->op->float64 ? TS_FLOAT64 : operand & float32 ? TS_FLOAT32 : dtype;
+}
+
+static inline const char *ts_node_name(const ts_node *node)
+{
+    return node->op->label ? node->op->label(node) : node->op->name;
+}
 
 /* An operand of a tile as a view. */
 static inline ts_view ts_tile_view(void *data, ts_dtype dtype, const ts_box *box)

@@ -9,7 +9,7 @@ bool ts_flow_is_result(const ts_flow *flow, int64_t tensor)
 
 static void trace_backward(ts_flow *flow)
 {
-    const ts_graph *graph = flow->request->graph;
+    const ts_dag *graph = flow->request->graph;
     for (int64_t v = graph->count - 1; v >= 0; v--) {
         const ts_vertex *vertex = &graph->vertices[v];
         ts_flow_value *value = &flow->values[v];
@@ -62,7 +62,7 @@ bool ts_flow_can_fuse(const ts_flow *flow, const ts_stage *stage)
         int64_t v = stage->values[n];
         const ts_flow_value *value = &flow->values[v];
         if (value->uses != 1 || value->user > stage->values[stage->count - 1] || value->is_weight ||
-            flow->request->graph->vertices[v].node.op->reduces ||
+            flow->request->graph->vertices[v].node.op->gives ||
             flow->operands[ts_value_tensor(v)] >= 0 || flow->operands[ts_gradient_tensor(v)] >= 0)
             return false;
     }

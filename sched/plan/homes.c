@@ -6,13 +6,13 @@
 
 static ts_box whole_box(const ts_homes *homes, int64_t tensor)
 {
-    return ts_box_whole(&ts_graph_vertex_of(homes->flow->request->graph, tensor)->node.output);
+    return ts_box_whole(&ts_dag_vertex_of(homes->flow->request->graph, tensor)->node.output);
 }
 
 static ts_home own_home(const ts_request *request, int64_t tensor)
 {
-    const ts_node *node = &ts_graph_vertex_of(request->graph, tensor)->node;
-    bool sum = ts_is_gradient(tensor) || (node->op && node->op->reduces);
+    const ts_node *node = &ts_dag_vertex_of(request->graph, tensor)->node;
+    bool sum = ts_is_gradient(tensor) || (node->op && node->op->gives);
     ts_view view =
         ts_view_dense(NULL, sum ? TS_FLOAT32 : request->precision, &node->output, TS_CHANNELS_LAST);
     ts_home home = { .whole.block = -1, .storage = { .dtype = view.dtype, .aligned = true } };

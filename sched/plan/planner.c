@@ -17,7 +17,7 @@ typedef struct option {
 } option;
 
 typedef struct planner {
-    const ts_graph *graph;
+    const ts_dag *graph;
     const ts_machine *machine;
     ts_dtype dtype;
     ts_flow flow;

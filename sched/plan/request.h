@@ -2,7 +2,7 @@
 #ifndef TS_PLAN_REQUEST_H
 #define TS_PLAN_REQUEST_H
 
-#include "graph/graph.h"
+#include "graph/dag.h"
 
 /* How a whole tensor lies in memory. There is no padding, so it can be part of a key. */
 typedef struct ts_storage {
@@ -35,7 +35,7 @@ typedef struct ts_machine {
 /* Give every result from the other operands. All inputs of the graph that the results depend on
  * are among those. The gradients that are given are pushed back together. */
 typedef struct ts_request {
-    const ts_graph *graph;
+    const ts_dag *graph;
     ts_dtype precision; /* of tiles, where the device has the type */
     int operand_count;
     const ts_operand *operands;

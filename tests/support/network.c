@@ -26,7 +26,7 @@ static int64_t give_arrays(network *net, int64_t value)
 int64_t network_input(network *net, ts_shape shape)
 {
     int64_t value;
-    assert_ok(ts_graph_input(&net->graph, &shape, &value));
+    assert_ok(ts_dag_input(&net->graph, &shape, &value));
     give_arrays(net, value);
     test_array_fill(&net->values[value].value, 1);
     net->values[value].wants_gradient = true;
@@ -37,8 +37,8 @@ int64_t network_conv(network *net, reference_conv conv, int64_t input, int64_t w
 {
     ts_conv_settings settings = ts_conv_settings_of(&conv.options);
     int64_t value;
-    assert_ok(ts_graph_apply(&net->graph, &ts_conv_op, &settings, sizeof settings,
-                             (int64_t[]){ input, weight, bias }, bias < 0 ? 2 : 3, &value));
+    assert_ok(ts_dag_apply(&net->graph, &ts_conv_op, &settings, sizeof settings,
+                           (int64_t[]){ input, weight, bias }, bias < 0 ? 2 : 3, &value));
     net->values[give_arrays(net, value)].conv = conv;
     assert_true(ts_shape_equal(&net->values[value].value.shape, &conv.output));
     return value;
@@ -54,7 +54,7 @@ int64_t network_layer(network *net, reference_conv conv, int64_t input)
 static int64_t apply(network *net, const ts_op *op, int64_t input)
 {
     int64_t value;
-    assert_ok(ts_graph_apply(&net->graph, op, NULL, 0, &input, 1, &value));
+    assert_ok(ts_dag_apply(&net->graph, op, NULL, 0, &input, 1, &value));
     return give_arrays(net, value);
 }
 
@@ -195,5 +195,5 @@ void network_destroy(network *net)
         test_array_destroy(&net->values[v].gradient);
         test_array_destroy(&net->values[v].given);
     }
-    ts_graph_release(&net->graph);
+    ts_dag_release(&net->graph);
 }

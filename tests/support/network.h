@@ -21,7 +21,7 @@ typedef struct network {
     ts_dtype dtype;
     test_layout layout;
     bool on_gpu;
-    ts_graph graph;
+    ts_dag graph;
     network_value values[NETWORK_VALUES];
 } network;
 

@@ -6,6 +6,12 @@ static ts_status infer(ts_node *node)
     return TS_OK;
 }
 
+static ts_box gives(const ts_node *node, const ts_box *input)
+{
+    (void)input;
+    return ts_box_whole(&node->output);
+}
+
 static unsigned backward_reads(const ts_node *node, unsigned gradients)
 {
     (void)node, (void)gradients;
@@ -26,8 +32,8 @@ ts_status ts_sum_backward(ts_stream *stream, const ts_tile_call *call)
 
 const ts_op ts_sum_op = {
     .name = "sum",
-    .reduces = true,
     .infer = infer,
+    .gives = gives,
     .backward_reads = backward_reads,
     .flops = flops,
     .kernels = { [TS_DEVICE_CPU] = &ts_sum_cpu_kernels,

@@ -1,6 +1,6 @@
 /* Operations joined into a network. Each vertex is one value, and follows the values it uses. */
-#ifndef TS_GRAPH_GRAPH_H
-#define TS_GRAPH_GRAPH_H
+#ifndef TS_GRAPH_DAG_H
+#define TS_GRAPH_DAG_H
 
 #include "ops/op.h"
 
@@ -13,10 +13,10 @@ typedef struct ts_vertex {
 } ts_vertex;
 
 /* Starts zeroed. */
-typedef struct ts_graph {
+typedef struct ts_dag {
     ts_vertex *vertices;
     int64_t count, capacity;
-} ts_graph;
+} ts_dag;
 
 /* A tensor is a value or its gradient. */
 static inline int64_t ts_value_tensor(int64_t value)
@@ -34,18 +34,18 @@ static inline bool ts_is_gradient(int64_t tensor)
     return tensor % 2 == 1;
 }
 
-static inline const ts_vertex *ts_graph_vertex_of(const ts_graph *graph, int64_t tensor)
+static inline const ts_vertex *ts_dag_vertex_of(const ts_dag *graph, int64_t tensor)
 {
     return &graph->vertices[tensor / 2];
 }
 
-ts_status ts_graph_input(ts_graph *graph, const ts_shape *shape, int64_t *out);
+ts_status ts_dag_input(ts_dag *graph, const ts_shape *shape, int64_t *out);
 
 /* `parameters` is the operation's own struct, or NULL with a size of zero. */
-ts_status ts_graph_apply(ts_graph *graph, const ts_op *op, const void *parameters,
-                         size_t parameter_bytes, const int64_t *inputs, int input_count,
-                         int64_t *out);
+ts_status ts_dag_apply(ts_dag *graph, const ts_op *op, const void *parameters,
+                       size_t parameter_bytes, const int64_t *inputs, int input_count,
+                       int64_t *out);
 
-void ts_graph_release(ts_graph *graph);
+void ts_dag_release(ts_dag *graph);
 
 #endif

@@ -1,0 +1,23 @@
+/** @file
+ *  Sums and means. */
+#ifndef TILESPILL_REDUCE_H
+#define TILESPILL_REDUCE_H
+
+#include <tilespill/graph.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** Over `count` axes, or with a count of zero over all. They stay with a size of one if `keep_axes`
+ *  is non-zero. */
+TS_API ts_value ts_graph_sum(ts_graph *graph, ts_value input, const int32_t *axes, int32_t count,
+                             int32_t keep_axes);
+TS_API ts_value ts_graph_mean(ts_graph *graph, ts_value input, const int32_t *axes, int32_t count,
+                              int32_t keep_axes);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

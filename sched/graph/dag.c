@@ -1,0 +1,48 @@
+#include "graph/dag.h"
+
+#include <string.h>
+
+#include "core/alloc.h"
+#include "core/integer.h"
+#include "core/text.h"
+
+static ts_status append(ts_dag *graph, const ts_vertex *vertex, int64_t *out)
+{
+    if (graph->count == TS_MAX_VALUES)
+        return ts_fail(TS_ERR_ARGUMENT, "a graph holds at most %d values; split it", TS_MAX_VALUES);
+    TS_TRY(ts_reserve(&graph->vertices, &graph->capacity, graph->count + 1, sizeof *vertex));
+    *out = graph->count++;
+    graph->vertices[*out] = *vertex;
+    return TS_OK;
+}
+
+ts_status ts_dag_input(ts_dag *graph, const ts_shape *shape, int64_t *out)
+{
+    return append(graph, &(ts_vertex){ .node.output = ts_shape_of(shape->rank, shape->size) }, out);
+}
+
+ts_status ts_dag_apply(ts_dag *graph, const ts_op *op, const void *parameters,
+                       size_t parameter_bytes, const int64_t *inputs, int input_count, int64_t *out)
+{
+    ts_vertex vertex = { .node = { .op = op, .input_count = input_count, .weights = op->weights } };
+    if (parameters)
+        memcpy(vertex.node.parameters, parameters, parameter_bytes);
+    for (int i = 0; i < input_count; i++) {
+        vertex.inputs[i] = inputs[i];
+        vertex.node.inputs[i] = graph->vertices[inputs[i]].node.output;
+    }
+    TS_TRY(op->infer(&vertex.node));
+    vertex.node.output = ts_shape_of(vertex.node.output.rank, vertex.node.output.size);
+    for (int axis = 0; axis < vertex.node.output.rank; axis++)
+        if (vertex.node.output.size[axis] > TS_MAX_ELEMENTS ||
+            ts_shape_volume(&vertex.node.output) > TS_MAX_ELEMENTS)
+            return ts_fail(TS_ERR_ARGUMENT, "the result, %s, is past the limit of 2^48 elements",
+                           ts_shape_label(&vertex.node.output).text);
+    return append(graph, &vertex, out);
+}
+
+void ts_dag_release(ts_dag *graph)
+{
+    ts_free(graph->vertices);
+    *graph = (ts_dag){ 0 };
+}
