@@ -31,6 +31,9 @@ typedef struct ts_report {
     double halo_overhead; /**< Input that tiles read more than once, as a share of the input. */
     double plan_seconds;
     double run_seconds;
+    uint64_t peak_disk_bytes;   /**< In the spill file. */
+    uint64_t saved_bytes;       /**< Kept from the forward pass for the backward pass. */
+    uint64_t recomputed_stages; /**< Forward stages that the backward pass runs again. */
 } ts_report;
 
 #define TS_REPORT_INIT TS_STRUCT_INIT_(ts_report)

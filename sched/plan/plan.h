@@ -2,6 +2,8 @@
 #ifndef TS_PLAN_PLAN_H
 #define TS_PLAN_PLAN_H
 
+#include <tilespill/graph.h>
+
 #include "graph/program.h"
 #include "mem/arena.h"
 
@@ -66,8 +68,36 @@ typedef struct ts_strand {
     int32_t first_step, step_count;
 } ts_strand;
 
+typedef enum ts_pass {
+    TS_PASS_FORWARD,
+    TS_PASS_RECOMPUTE, /* a forward stage again, in the backward pass */
+    TS_PASS_BACKWARD,
+} ts_pass;
+
+/* Where the library keeps whole tensors. */
+typedef enum ts_shelf {
+    TS_SHELF_DEVICE,
+    TS_SHELF_HOST,
+    TS_SHELF_DISK,
+    TS_SHELVES,
+} ts_shelf;
+
+/* What becomes of a forward stage's output. The first three are kept for the backward pass. */
+typedef enum ts_fate {
+    TS_FATE_DEVICE = TS_SHELF_DEVICE,
+    TS_FATE_HOST = TS_SHELF_HOST,
+    TS_FATE_DISK = TS_SHELF_DISK,
+    TS_FATE_RECOMPUTED, /* the backward pass needs it, and makes it again */
+    TS_FATE_DROPPED,    /* it does not need it; also for stages of the other passes */
+} ts_fate;
+
 typedef struct ts_stage_summary {
-    char name[TS_STAGE_NAME_BYTES];
+    char name[TS_STAGE_NAME_BYTES]; /* its operations */
+    char label[TS_MAX_NAME_BYTES];  /* the caller's name for its last named value, or empty */
+    ts_pass pass;
+    ts_fate fate;
+    double seconds;                  /* as the cost model predicts */
+    int64_t shelf_bytes[TS_SHELVES]; /* of the whole tensors that are alive while it runs */
     ts_shape anchor, tile, grid;
     int64_t tiles, devices;
     int64_t input_elements; /* in the tensors that are loaded, weights aside */
