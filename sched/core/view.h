@@ -14,12 +14,13 @@ typedef struct ts_view {
 
 typedef enum ts_copy_mode {
     TS_COPY_SET,  /* to = from, rounded to nearest even */
-    TS_COPY_ADD,  /* to += from; `to` is float32 */
+    TS_COPY_ADD,  /* to += from; `to` is float32 or float64 */
     TS_COPY_ZERO, /* to = 0; `from` is ignored */
 } ts_copy_mode;
 
 /* The views have one shape, which may be empty, and do not overlap. `from` has any type; `to` has
- * a result type. */
+ * a result type. For the library's own small sums, `to` may also be float64, and `from` is then
+ * float64 in the host's byte order. */
 typedef struct ts_copy {
     ts_copy_mode mode;
     ts_view to, from;

@@ -85,6 +85,24 @@ static void transpose_block(const blocking *b, char *to_data, char *from_data, i
                          to->strides[b->column_axis], advance(to, to_data, b->row_axis, row));
 }
 
+/* The other two pass through float32. Tensors of this type are small, so a plain loop will do. */
+static void copy_doubles(const blocking *b, char *to_data, char *from_data, int64_t rows,
+                         int64_t columns)
+{
+    const ts_view *to = &b->copy.to;
+    const ts_view *from = &b->copy.from;
+    for (int64_t row = 0; row < rows; row++) {
+        double *target = (double *)advance(to, to_data, b->row_axis, row);
+        const double *source = (const double *)advance(from, from_data, b->row_axis, row);
+        for (int64_t column = 0; column < columns; column++) {
+            double *place = target + column * to->strides[b->column_axis];
+            double value =
+                b->copy.mode == TS_COPY_ZERO ? 0 : source[column * from->strides[b->column_axis]];
+            *place = b->copy.mode == TS_COPY_ADD ? *place + value : value;
+        }
+    }
+}
+
 static void copy_block(const blocking *b, int64_t index)
 {
     const ts_shape *shape = &b->copy.to.shape;
@@ -101,7 +119,9 @@ static void copy_block(const blocking *b, int64_t index)
         from = advance(&b->copy.from, from, axis, begin);
     }
     int64_t rows = b->row_axis == b->column_axis ? 1 : size[b->row_axis];
-    if (b->transposes)
+    if (b->copy.to.dtype == TS_FLOAT64)
+        copy_doubles(b, to, from, rows, size[b->column_axis]);
+    else if (b->transposes)
         transpose_block(b, to, from, rows, size[b->column_axis]);
     else
         copy_rows(b, to, from, rows, size[b->column_axis]);

@@ -11,6 +11,7 @@ TS_GPU_FATBIN(ts_fatbin_device_cuda_copy);
 static const ts_gpu_kernel words_kernel = { ts_fatbin_device_cuda_copy, "ts_copy_words" };
 static const ts_gpu_kernel convert_kernel = { ts_fatbin_device_cuda_copy, "ts_copy_convert" };
 static const ts_gpu_kernel transpose_kernel = { ts_fatbin_device_cuda_copy, "ts_copy_transpose" };
+static const ts_gpu_kernel doubles_kernel = { ts_fatbin_device_cuda_copy, "ts_copy_add_doubles" };
 
 #define WIDEST_WORD 16
 
@@ -84,7 +85,8 @@ static ts_status copy_words(ts_stream *stream, const ts_copy *copy)
 static ts_status copy_converting(ts_stream *stream, const ts_copy *copy)
 {
     ts_copy_convert_args args = { ends_of(copy), walk_of(copy, copy->to.shape.rank, -1) };
-    return ts_gpu_launch_items(stream, &convert_kernel, args.walk.count, &args);
+    const ts_gpu_kernel *kernel = copy->to.dtype == TS_FLOAT64 ? &doubles_kernel : &convert_kernel;
+    return ts_gpu_launch_items(stream, kernel, args.walk.count, &args);
 }
 
 /* The source's fastest axis, if it is not the destination's and both are long. Otherwise -1. */
@@ -133,7 +135,8 @@ ts_status ts_gpu_copy(ts_stream *stream, const ts_copy *copy)
     if (ts_shape_volume(&copy->to.shape) == 0)
         return TS_OK;
     ts_copy simple = ts_copy_simplify(copy);
-    int read_axis = transposed_axis(&simple);
+    /* The cells of a square hold 32 bits. */
+    int read_axis = simple.to.dtype == TS_FLOAT64 ? -1 : transposed_axis(&simple);
     if (read_axis >= 0)
         return copy_transposing(stream, &simple, read_axis);
     return keeps_bits(&simple) ? copy_words(stream, &simple) : copy_converting(stream, &simple);

@@ -1,4 +1,4 @@
-/* The strided, converting copy. copy.c chooses between the three kernels. */
+/* The strided, converting copy. copy.c chooses between the kernels. */
 #include <string.h>
 
 #include "device/cuda/copy_args.h"
@@ -172,6 +172,15 @@ extern "C" __global__ void ts_copy_convert(ts_copy_convert_args args)
     for (int64_t i = ts_grid_first(); i < args.walk.count; i += ts_grid_step()) {
         place at = locate(args.walk, i);
         put(args.ends, at.to, fetch(args.ends, at.from));
+    }
+}
+
+extern "C" __global__ void ts_copy_add_doubles(ts_copy_convert_args args)
+{
+    for (int64_t i = ts_grid_first(); i < args.walk.count; i += ts_grid_step()) {
+        place at = locate(args.walk, i);
+        static_cast<double *>(args.ends.to)[at.to] +=
+            static_cast<const double *>(args.ends.from)[at.from];
     }
 }
 
