@@ -10,7 +10,8 @@ static void public_structs_keep_their_layout(void **state)
     assert_int_equal(sizeof(ts_tensor), 168);
     assert_int_equal(offsetof(ts_context_options, threads), 48);
     assert_int_equal(offsetof(ts_context_options, timeout_s), 64);
-    assert_int_equal(sizeof(ts_context_options), 112);
+    assert_int_equal(offsetof(ts_context_options, spill_directory), 112);
+    assert_int_equal(sizeof(ts_context_options), 120);
     assert_int_equal(offsetof(ts_conv_options, groups), 128);
     assert_int_equal(sizeof(ts_conv_options), 144);
     assert_int_equal(offsetof(ts_report, halo_overhead), 88);
@@ -121,6 +122,27 @@ static void variables_fill_in_what_the_options_leave_out(void **state)
     unsetenv("TILESPILL_HOST_MEMORY");
 }
 
+static void the_spill_directory_is_copied_from_the_option_or_the_variable(void **state)
+{
+    (void)state;
+    char path[PATH_MAX + 1] = "/from/option";
+    ts_context_options options = TS_CONTEXT_OPTIONS_INIT;
+    ts_settings settings;
+    setenv("TILESPILL_SPILL_DIR", "/from/variable", 1);
+    assert_ok(ts_settings_read(&options, &settings));
+    assert_string_equal(settings.spill_directory, "/from/variable");
+
+    options.spill_directory = path;
+    assert_ok(ts_settings_read(&options, &settings));
+    memset(path, 'x', PATH_MAX);
+    assert_string_equal(settings.spill_directory, "/from/option");
+    assert_fails(ts_settings_read(&options, &settings), TS_ERR_ARGUMENT, "spill_directory has");
+
+    unsetenv("TILESPILL_SPILL_DIR");
+    assert_ok(ts_settings_read(NULL, &settings));
+    assert_string_equal(settings.spill_directory, "");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -129,6 +151,7 @@ int main(void)
         cmocka_unit_test(device_lists_read_as_people_type_them),
         cmocka_unit_test(wrong_options_are_named),
         cmocka_unit_test(variables_fill_in_what_the_options_leave_out),
+        cmocka_unit_test(the_spill_directory_is_copied_from_the_option_or_the_variable),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

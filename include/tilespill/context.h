@@ -51,6 +51,9 @@ typedef struct ts_context_options {
     ts_allocate_fn allocate; /**< Set with `release`, or leave both to the device's allocator. */
     ts_release_fn release;
     void *user; /**< Passed to the three callbacks. */
+    /** TILESPILL_SPILL_DIR. Where tensors go that the host budget cannot hold. The default is the
+     *  first of SLURM_TMPDIR, TMPDIR, /var/tmp and /tmp that can be written and is on a disk. */
+    const char *spill_directory;
 } ts_context_options;
 
 #define TS_CONTEXT_OPTIONS_INIT TS_STRUCT_INIT_(ts_context_options)

@@ -46,6 +46,20 @@ static ts_status read_threads(int32_t *threads)
     return TS_OK;
 }
 
+static ts_status read_spill_directory(ts_settings *settings)
+{
+    const char *given = settings->options.spill_directory;
+    bool is_given = given && *given;
+    const char *path = is_given ? given : variable("TILESPILL_SPILL_DIR");
+    size_t length = path ? strlen(path) : 0;
+    if (length >= sizeof settings->spill_directory)
+        return ts_fail(TS_ERR_ARGUMENT, "%s has %zu bytes; give a path of fewer than %d",
+                       is_given ? "spill_directory" : "TILESPILL_SPILL_DIR", length, PATH_MAX);
+    memcpy(settings->spill_directory, path ? path : "", length + 1);
+    settings->options.spill_directory = NULL;
+    return TS_OK;
+}
+
 ts_status ts_settings_read(const ts_context_options *theirs, ts_settings *out)
 {
     ts_context_options *options = &out->options;
@@ -53,6 +67,7 @@ ts_status ts_settings_read(const ts_context_options *theirs, ts_settings *out)
     TS_TRY(read_budget("device_budget", "TILESPILL_DEVICE_MEMORY", &options->device_budget));
     TS_TRY(read_budget("host_budget", "TILESPILL_HOST_MEMORY", &options->host_budget));
     TS_TRY(read_threads(&options->threads));
+    TS_TRY(read_spill_directory(out));
     if (!(options->timeout_s >= 0))
         return ts_fail(TS_ERR_ARGUMENT, "timeout_s is %g; give seconds, or 0 for the default",
                        options->timeout_s);

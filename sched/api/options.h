@@ -2,14 +2,16 @@
 #ifndef TS_API_OPTIONS_H
 #define TS_API_OPTIONS_H
 
+#include <limits.h>
 #include <stdbool.h>
 
 #include <tilespill/context.h>
 
 typedef struct ts_settings {
-    ts_context_options options; /* its strings are borrowed, and not to be kept */
-    const char *devices_origin; /* the option or variable that named the devices */
-    bool check_plans;           /* TILESPILL_CHECK_PLANS */
+    ts_context_options options;     /* its strings are borrowed, and not to be kept */
+    const char *devices_origin;     /* the option or variable that named the devices */
+    bool check_plans;               /* TILESPILL_CHECK_PLANS */
+    char spill_directory[PATH_MAX]; /* empty for the default */
 } ts_settings;
 
 ts_status ts_settings_read(const ts_context_options *theirs, ts_settings *out);

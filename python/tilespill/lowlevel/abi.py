@@ -100,6 +100,7 @@ class ContextOptions(Growable):
         ("allocate", AllocateFn),
         ("release", ReleaseFn),
         ("user", pointer),
+        ("spill_directory", c_char_p),
     )
 
 
