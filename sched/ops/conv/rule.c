@@ -1,20 +1,17 @@
 /* What a tile of a convolution needs and costs. */
 #include "ops/conv/conv.h"
-#include "ops/conv/problem.h"
+#include "ops/conv/kernels.h"
+#include "ops/groups.h"
 
 static int64_t outputs_per_group(const ts_node *node)
 {
     return ts_max(node->output.size[1] / ts_conv_parameters(node)->groups, 1);
 }
 
-/* The input channels of the groups that some output channels belong to. */
 static ts_span channels_needed(const ts_node *node, ts_span outputs)
 {
-    if (ts_span_size(outputs) == 0)
-        return (ts_span){ 0, 0 };
     int64_t inputs = node->inputs[TS_CONV_INPUT].size[1] / ts_conv_parameters(node)->groups;
-    return (ts_span){ outputs.begin / outputs_per_group(node) * inputs,
-                      ts_ceil_div(outputs.end, outputs_per_group(node)) * inputs };
+    return ts_group_channels(outputs, outputs_per_group(node), inputs);
 }
 
 static ts_box input_needed(const ts_node *node, const ts_box *output)
@@ -57,34 +54,10 @@ static ts_box needs(const ts_node *node, int input, const ts_box *output)
     return box;
 }
 
-static unsigned backward_reads(const ts_node *node, unsigned gradients)
-{
-    (void)node;
-    return (gradients & TS_INPUT(TS_CONV_INPUT) ? TS_INPUT(TS_CONV_WEIGHT) : 0) |
-           (gradients & TS_INPUT(TS_CONV_WEIGHT) ? TS_INPUT(TS_CONV_INPUT) : 0);
-}
-
-/* Kernels fill their vector lanes with channels and their registers with a stretch of a row, and
- * repack the filter and the input for each tile. The terms added here stand for those four losses.
- */
 static double flops(const ts_tile *tile)
 {
-    enum {
-        LANES = 16,
-        ROW_START = 2,
-        FILTER_PASS = 96,
-        INPUT_PASS = 16
-    };
-    ts_conv_problem p = ts_conv_problem_of(tile);
-    int64_t cut = ts_conv_parameters(tile->node)->transposed ? p.image_channels : p.map_channels;
-    int64_t lanes = cut == 1 ? p.groups : cut;
-    double idle = (double)(ts_round_up(lanes, LANES) + INPUT_PASS) / (double)ts_max(lanes, 1);
-
-    ts_shape filter = ts_conv_filter_shape(&p);
-    double places = (double)(p.batch * p.map[0] * p.map[1] * (p.map[2] + ROW_START) + FILTER_PASS);
-    unsigned products = tile->gradients & ~TS_INPUT(TS_CONV_BIAS);
-    int passes = tile->gradients ? __builtin_popcount(products) : 1;
-    return 2 * places * (double)ts_shape_volume(&filter) * idle * passes;
+    ts_conv_work work = ts_conv_work_of(tile);
+    return ts_conv_work_flops(tile, &work);
 }
 
 static int64_t grain(const ts_node *node, int axis)
@@ -122,7 +95,7 @@ const ts_op ts_conv_op = {
     .weights = TS_INPUT(TS_CONV_WEIGHT) | TS_INPUT(TS_CONV_BIAS),
     .infer = ts_conv_infer,
     .needs = needs,
-    .backward_reads = backward_reads,
+    .backward_reads = ts_conv_backward_reads,
     .flops = flops,
     .grain = grain,
     .signature = signature,
