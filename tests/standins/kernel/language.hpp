@@ -146,6 +146,11 @@ template <typename T> T atomicCAS(T *address, standin::same<T> expected, standin
     return standin::replace<T>(address, *address == expected ? value : *address);
 }
 
+inline int __popc(unsigned bits)
+{
+    return __builtin_popcount(bits);
+}
+
 inline unsigned __umulhi(unsigned a, unsigned b)
 {
     return unsigned(uint64_t(a) * b >> 32);
