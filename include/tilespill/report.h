@@ -11,7 +11,8 @@ extern "C" {
 
 typedef enum ts_format {
     TS_FORMAT_TEXT = 0, /**< Lines for people, each ending in a newline. */
-    TS_FORMAT_JSON = 1  /**< One object, with no newline after it. */
+    TS_FORMAT_JSON = 1, /**< One object, with no newline after it. */
+    TS_FORMAT_SVG = 2   /**< A picture of the tiles of each level, and of memory over time. */
 } ts_format;
 
 /** The latest successful call in numbers; all zero before the first. With `plan_only`, the peaks
@@ -42,10 +43,15 @@ typedef struct ts_report {
 TS_API ts_status ts_report_get(const ts_context *context, ts_report *out);
 
 /** The latest successful call in full: its devices and why they were chosen, each stage's tile
- *  grid, bytes moved, and peaks by tier and tag. *out is borrowed until the context's next call. */
+ *  grid, bytes moved, and peaks by tier and tag. Names are made harmless, whatever their bytes.
+ *  *out is borrowed until the context's next call. */
 TS_API ts_status ts_report_format(ts_context *context, ts_format format, const char **out);
 
-/** The context's devices, their free memory and their budgets. *out is borrowed as above. */
+/** Writes the same to a file, which appears whole or not at all, in place of any older one. */
+TS_API ts_status ts_report_save(ts_context *context, ts_format format, const char *path);
+
+/** The context's devices, their free memory and their budgets, as text or JSON. *out is borrowed as
+ *  above. */
 TS_API ts_status ts_devices_format(ts_context *context, ts_format format, const char **out);
 
 #ifdef __cplusplus

@@ -30,10 +30,17 @@ static void add_decimal(ts_text *out, const char *key, double value)
     add_raw(out, key, ts_decimal_label(value, 6).text);
 }
 
+/* A small stage takes a few microseconds. */
+static void add_prediction(ts_text *out, double seconds)
+{
+    add_raw(out, "predicted_seconds", ts_decimal_label(seconds, 9).text);
+}
+
 static void add_string(ts_text *out, const char *key, const char *value)
 {
-    next(out, key);
-    ts_text_add_json(out, value);
+    add_raw(out, key, "\"");
+    ts_words_add(out, TS_FORMAT_JSON, value);
+    ts_text_add(out, "\"");
 }
 
 static void add_shape(ts_text *out, const char *key, const ts_shape *shape)
@@ -67,6 +74,9 @@ static void add_stage(ts_text *out, const ts_stage_summary *stage)
 {
     add_raw(out, NULL, "{");
     add_string(out, "name", stage->name);
+    add_string(out, "label", stage->label);
+    add_string(out, "pass", ts_pass_name(stage->pass));
+    add_string(out, "fate", ts_fate_name(stage->fate));
     add_shape(out, "shape", &stage->anchor);
     add_shape(out, "tile", &stage->tile);
     add_shape(out, "grid", &stage->grid);
@@ -77,7 +87,11 @@ static void add_stage(ts_text *out, const ts_stage_summary *stage)
     add_integer(out, "bytes_to_device", stage->bytes_to_device);
     add_integer(out, "bytes_from_device", stage->bytes_from_device);
     add_integer(out, "device_bytes", stage->arena_bytes);
-    ts_text_add(out, "}");
+    add_prediction(out, stage->seconds);
+    add_raw(out, "tensor_bytes", "{");
+    for (ts_shelf shelf = 0; shelf < TS_SHELVES; shelf++)
+        add_integer(out, ts_shelf_name(shelf), stage->shelf_bytes[shelf]);
+    ts_text_add(out, "}}");
 }
 
 static void add_totals(ts_text *out, const ts_report *totals)
@@ -88,6 +102,9 @@ static void add_totals(ts_text *out, const ts_report *totals)
     add_integer(out, "device_budget_bytes", (int64_t)totals->device_budget_bytes);
     add_integer(out, "peak_device_bytes", (int64_t)totals->peak_device_bytes);
     add_integer(out, "peak_host_bytes", (int64_t)totals->peak_host_bytes);
+    add_integer(out, "peak_disk_bytes", (int64_t)totals->peak_disk_bytes);
+    add_integer(out, "saved_bytes", (int64_t)totals->saved_bytes);
+    add_integer(out, "recomputed_stages", (int64_t)totals->recomputed_stages);
     add_integer(out, "bytes_to_device", (int64_t)totals->bytes_to_device);
     add_integer(out, "bytes_from_device", (int64_t)totals->bytes_from_device);
     add_decimal(out, "halo_overhead", totals->halo_overhead);
@@ -101,6 +118,7 @@ static void write_outcome(const ts_context *context, ts_text *out)
     ts_text_add(out, "{");
     add_raw(out, "ran", outcome->ran ? "true" : "false");
     add_totals(out, &outcome->totals);
+    add_prediction(out, ts_stage_totals_of(outcome).seconds);
     add_string(out, "reason", context->devices.reason);
     if (outcome->left_out[0])
         add_string(out, "left_out", outcome->left_out);

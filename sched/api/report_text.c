@@ -5,17 +5,15 @@
 
 #define BYTES(n) ts_bytes_label((int64_t)(n)).text
 
-static const char *plural(int64_t count)
-{
-    return count == 1 ? "" : "s";
-}
+/* More stages than this are given as a table. */
+#define MOST_STAGES_IN_FULL 4
 
 static void add_device(const ts_device *device, ts_text *out)
 {
     ts_text_add(out, "%s: %s", device->name, device->model);
     if (device->kind == TS_DEVICE_CPU)
         ts_text_add(out, ", %d thread%s, %s", device->options.threads,
-                    plural(device->options.threads),
+                    ts_plural(device->options.threads),
                     device->traits.in_place ? "in place" : "staged");
 }
 
@@ -32,7 +30,11 @@ static void add_peak(const char *place, const ts_ledger *ledger, ts_text *out)
 
 static void add_stage(int64_t number, const ts_stage_summary *stage, ts_text *out)
 {
-    ts_text_add(out, "Stage %" PRId64 ": %s, over %s\n", number, stage->name,
+    ts_text_add(out, "Stage %" PRId64 "%s", number, stage->label[0] ? " (" : "");
+    ts_words_add(out, TS_FORMAT_TEXT, stage->label);
+    ts_text_add(out, "%s: ", stage->label[0] ? ")" : "");
+    ts_words_add(out, TS_FORMAT_TEXT, stage->name);
+    ts_text_add(out, "%s, over %s\n", stage->pass == TS_PASS_RECOMPUTE ? " again" : "",
                 ts_shape_label(&stage->anchor).text);
     if (stage->tiles == 0) {
         ts_text_add(out, "  tiles           none, since it is empty\n");
@@ -41,11 +43,24 @@ static void add_stage(int64_t number, const ts_stage_summary *stage, ts_text *ou
     ts_text_add(out,
                 "  tiles           %" PRId64 " of %s, in a grid of %s, on %" PRId64 " device%s\n",
                 stage->tiles, ts_shape_label(&stage->tile).text, ts_shape_label(&stage->grid).text,
-                stage->devices, plural(stage->devices));
+                stage->devices, ts_plural(stage->devices));
     double halo = ts_halo_overhead(stage->read_elements, stage->input_elements);
     ts_text_add(out, "  halo overhead   %s%%\n", ts_decimal_label(100 * halo, 1).text);
     ts_text_add(out, "  bytes moved     %s in, %s out\n", BYTES(stage->bytes_to_device),
                 BYTES(stage->bytes_from_device));
+    if (stage->fate != TS_FATE_DROPPED)
+        ts_text_add(out, "  output          %s%s for the backward pass\n",
+                    stage->fate == TS_FATE_RECOMPUTED ? "" : "kept on ", ts_fate_name(stage->fate));
+}
+
+static void add_stages(const ts_outcome *outcome, ts_text *out)
+{
+    if (outcome->stages.count > MOST_STAGES_IN_FULL) {
+        ts_report_add_table(outcome, out);
+        return;
+    }
+    for (int64_t s = 0; s < outcome->stages.count; s++)
+        add_stage(s + 1, &outcome->stages.at[s], out);
 }
 
 static void add_memory(const ts_context *context, ts_text *out)
@@ -67,6 +82,8 @@ static void add_memory(const ts_context *context, ts_text *out)
     }
     add_peak("host", &host, out);
     ts_text_add(out, " of a budget of %s\n", BYTES(outcome->host_budget_bytes));
+    if (outcome->totals.peak_disk_bytes)
+        ts_text_add(out, "  %-16s%s\n", "disk", BYTES(outcome->totals.peak_disk_bytes));
 }
 
 static void write_outcome(const ts_context *context, ts_text *out)
@@ -81,14 +98,13 @@ static void write_outcome(const ts_context *context, ts_text *out)
     }
     if (outcome->left_out[0])
         ts_text_add(out, "  %s\n", outcome->left_out);
-    for (int64_t s = 0; s < outcome->stages.count; s++)
-        add_stage(s + 1, &outcome->stages.at[s], out);
+    add_stages(outcome, out);
     add_memory(context, out);
 
     ts_text_add(out, "Planned in %s ms", ts_decimal_label(1e3 * totals->plan_seconds, 1).text);
     if (totals->replans)
         ts_text_add(out, " (%d more time%s, since memory was refused)", (int)totals->replans,
-                    plural((int64_t)totals->replans));
+                    ts_plural((int64_t)totals->replans));
     if (outcome->ran)
         ts_text_add(out, ", and ran in %s s\n", ts_decimal_label(totals->run_seconds, 3).text);
     else
