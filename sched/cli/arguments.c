@@ -1,5 +1,6 @@
 #include "cli/arguments.h"
 
+#include <stdio.h>
 #include <string.h>
 
 const char *cli_value(const cli_arguments *arguments, const char *name)
@@ -141,21 +142,30 @@ cli_outcome cli_arguments_read(int argc, char **argv, cli_arguments *out)
     return CLI_OK;
 }
 
+/* "tilespill plan conv or tilespill plan ...": the two-word commands that start with `word`. */
+static void list_subjects(const char *word, char *out, size_t size)
+{
+    *out = '\0';
+    for (const cli_command *const *command = cli_commands; *command; command++) {
+        const char *name = (*command)->name;
+        size_t used = strlen(out);
+        if (starts_with(name, word) && name[strlen(word)] == ' ')
+            snprintf(out + used, size - used, "%stilespill %s", used ? " or " : "", name);
+    }
+}
+
 static cli_outcome unknown_command(const cli_arguments *arguments)
 {
     if (arguments->word_count == 0)
         return cli_misuse("no command was given; see tilespill --help");
     const char *first = arguments->words[0];
-    for (const cli_command *const *command = cli_commands; *command; command++) {
-        const char *name = (*command)->name;
-        if (!starts_with(name, first) || name[strlen(first)] != ' ')
-            continue;
-        if (arguments->word_count == 1)
-            return cli_misuse("%s needs a subject, as in tilespill %s", first, name);
-        return cli_misuse("%s has no subject \"%s\"; try tilespill %s, or see tilespill --help",
-                          first, arguments->words[1], name);
-    }
-    return cli_misuse("there is no command \"%s\"; see tilespill --help", first);
+    char subjects[256];
+    list_subjects(first, subjects, sizeof subjects);
+    if (!*subjects)
+        return cli_misuse("there is no command \"%s\"; see tilespill --help", first);
+    if (arguments->word_count == 1)
+        return cli_misuse("%s needs a subject, as in %s", first, subjects);
+    return cli_misuse("%s has no subject \"%s\"; try %s", first, arguments->words[1], subjects);
 }
 
 static cli_outcome check_operands(const cli_command *command, const char *const *operands)

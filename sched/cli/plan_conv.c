@@ -1,14 +1,15 @@
 /* tilespill plan conv */
 #include <stddef.h>
 
-#include "cli/context.h"
 #include "cli/geometry.h"
+#include "cli/plan.h"
 #include "cli/values.h"
 
 /* Tensors with shapes and strides but no data. */
 typedef struct problem {
     ts_conv_options options;
     ts_tensor input, weight, bias, output;
+    bool has_bias, backward;
 } problem;
 
 static cli_outcome lay_out(ts_dtype dtype, ts_layout layout, ts_tensor *tensor)
@@ -20,6 +21,8 @@ static cli_outcome lay_out(ts_dtype dtype, ts_layout layout, ts_tensor *tensor)
 static cli_outcome read_problem(const cli_arguments *arguments, problem *out)
 {
     out->input = out->weight = out->bias = out->output = (ts_tensor)TS_TENSOR_INIT;
+    out->has_bias = cli_given(arguments, "--bias");
+    out->backward = cli_given(arguments, "--backward");
     ts_dtype dtype = TS_FLOAT32;
     CLI_TRY(cli_read_dtype(arguments, "--dtype", &dtype));
     CLI_TRY(cli_read_shape(arguments, "--input", &out->input));
@@ -39,10 +42,11 @@ static cli_outcome read_problem(const cli_arguments *arguments, problem *out)
     return lay_out(dtype, layout, &out->output);
 }
 
-static ts_status plan(const cli_arguments *arguments, ts_context *context, const problem *p)
+static ts_status plan(ts_context *context, const void *subject)
 {
-    const ts_tensor *bias = cli_given(arguments, "--bias") ? &p->bias : NULL;
-    if (!cli_given(arguments, "--backward"))
+    const problem *p = subject;
+    const ts_tensor *bias = p->has_bias ? &p->bias : NULL;
+    if (!p->backward)
         return ts_conv_forward(context, &p->options, &p->input, &p->weight, bias, &p->output);
     /* With no data, a tensor's description serves for its gradient too. */
     return ts_conv_backward(context, &p->options, &p->input, &p->weight, &p->output, &p->input,
@@ -53,16 +57,7 @@ static cli_outcome run(const cli_arguments *arguments)
 {
     problem p;
     CLI_TRY(read_problem(arguments, &p));
-
-    ts_context_options options = TS_CONTEXT_OPTIONS_INIT;
-    options.plan_only = 1;
-    ts_context *context = NULL;
-    CLI_TRY(cli_context_open(arguments, options, &context));
-    cli_outcome outcome = cli_check(plan(arguments, context, &p));
-    if (outcome == CLI_OK)
-        outcome = cli_context_print(arguments, context, ts_report_format);
-    ts_context_destroy(context);
-    return outcome;
+    return cli_plan_show(arguments, plan, &p);
 }
 
 static const cli_option tensor_options[] = {
@@ -90,6 +85,6 @@ const cli_command cli_plan_conv_command = {
                "without running it. Shapes are in PyTorch's axis order.\n",
     .example = "tilespill plan conv --input 128x256x150x25 --weight 768x256x1x1 "
                "--device-memory 256MiB",
-    .groups = { &tensors, &cli_geometry_options, &cli_context_options },
+    .groups = { &tensors, &cli_geometry_options, &cli_plan_options, &cli_context_options },
     .run = run,
 };

@@ -1,0 +1,33 @@
+#include "cli/plan.h"
+
+#include <string.h>
+
+static const cli_option plan_options[] = {
+    { .name = "--svg",
+      .value = "FILE",
+      .help = "draw the tiles of each level, and memory over time" },
+    { 0 },
+};
+
+const cli_option_group cli_plan_options = { "Output", plan_options };
+
+cli_outcome cli_plan_show(const cli_arguments *arguments, cli_plan_fn plan, const void *subject)
+{
+    const char *picture = cli_value(arguments, "--svg");
+    if (picture && !strcmp(picture, "-"))
+        return cli_misuse("--svg is \"-\", but stdout has the report; give a file's path, such as "
+                          "plan.svg");
+
+    ts_context_options options = TS_CONTEXT_OPTIONS_INIT;
+    options.plan_only = 1;
+    ts_context *context = NULL;
+    CLI_TRY(cli_context_open(arguments, options, &context));
+    cli_outcome outcome = cli_check(plan(context, subject));
+    /* The picture comes first, so that stdout never has both a report and an error. */
+    if (outcome == CLI_OK && picture)
+        outcome = cli_check(ts_report_save(context, TS_FORMAT_SVG, picture));
+    if (outcome == CLI_OK)
+        outcome = cli_context_print(arguments, context, ts_report_format);
+    ts_context_destroy(context);
+    return outcome;
+}
