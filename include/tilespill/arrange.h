@@ -32,7 +32,7 @@ typedef enum ts_pad_mode {
     TS_PAD_CIRCULAR = 3   /**< From the other end; at most the axis's size. */
 } ts_pad_mode;
 
-/** Entry i of each array belongs to tensor axis i. */
+/** Entry i of each array belongs to tensor axis i. A negative amount cuts elements off. */
 typedef struct ts_pad_options {
     uint64_t struct_size;
     int64_t mode; /**< A ts_pad_mode. */

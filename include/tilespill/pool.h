@@ -9,7 +9,8 @@
 extern "C" {
 #endif
 
-/** Entry i of each array belongs to tensor axis 2 + i; entries past the last axis are ignored. */
+/** Entry i of each array belongs to tensor axis 2 + i; entries past the last axis are ignored.
+ *  Each padding is less than the window's span, (kernel - 1) * dilation + 1. */
 typedef struct ts_pool_options {
     uint64_t struct_size;
     int64_t kernel[TS_MAX_SPATIAL_AXES];
