@@ -56,12 +56,14 @@ typedef struct ts_device_options {
     double timeout_s;
 } ts_device_options;
 
-/* A run of bytes between staging memory and the device. */
+/* Rows of bytes between the host and the device, where they lie end to end. */
 typedef struct ts_transfer {
     void *host;
     void *device;
-    int64_t bytes;
+    int64_t bytes; /* of one row */
     bool to_device;
+    int64_t rows;             /* 0: one */
+    int64_t host_pitch_bytes; /* from the start of a row to the start of the next */
 } ts_transfer;
 
 /* One operation's work on one tile. `run` is called before launch() returns, so `argument` may be
@@ -98,6 +100,8 @@ typedef struct ts_device_ops {
     ts_status (*wait)(ts_stream *stream, ts_event *event);
     /* Makes every stream wait for what the caller has queued on the device's default stream. */
     ts_status (*follow_caller)(ts_device *device);
+    /* The CUstream on which the caller's own code can queue work, or NULL on the CPU. */
+    void *(*native)(ts_stream *stream);
 
     /* These block for at most options.timeout_s, and report failures of earlier queued work. */
     ts_status (*event_sync)(ts_device *device, ts_event *event);

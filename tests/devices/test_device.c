@@ -106,16 +106,16 @@ static void events_order_work_across_the_three_streams(void **state)
     for (int round = 0; round < ROUNDS; round++) {
         for (int i = 0; i < COUNT; i++)
             host[i] = (float)(i + round);
-        assert_ok(
-            ops->transfer(streams[TS_LANE_IN], &(ts_transfer){ host, first.data, BYTES, true }));
+        assert_ok(ops->transfer(streams[TS_LANE_IN],
+                                &(ts_transfer){ host, first.data, BYTES, .to_device = true }));
         assert_ok(ops->record(streams[TS_LANE_IN], events[TS_LANE_IN]));
         assert_ok(ops->wait(streams[TS_LANE_COMPUTE], events[TS_LANE_IN]));
         assert_ok(ops->copy(streams[TS_LANE_COMPUTE], &(ts_copy){ TS_COPY_SET, second, first }));
         assert_ok(ops->copy(streams[TS_LANE_COMPUTE], &(ts_copy){ TS_COPY_ADD, second, first }));
         assert_ok(ops->record(streams[TS_LANE_COMPUTE], events[TS_LANE_COMPUTE]));
         assert_ok(ops->wait(streams[TS_LANE_OUT], events[TS_LANE_COMPUTE]));
-        assert_ok(
-            ops->transfer(streams[TS_LANE_OUT], &(ts_transfer){ host, second.data, BYTES, false }));
+        assert_ok(ops->transfer(streams[TS_LANE_OUT],
+                                &(ts_transfer){ host, second.data, BYTES, .to_device = false }));
         assert_ok(ops->record(streams[TS_LANE_OUT], events[TS_LANE_OUT]));
         assert_ok(ops->event_sync(device, events[TS_LANE_OUT]));
         for (int i = 0; i < COUNT; i++)

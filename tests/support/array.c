@@ -105,7 +105,7 @@ static void exchange_with_gpu(test_array *array, bool to_device)
     if (!array->device_memory)
         return;
     ts_device *device = test_device();
-    ts_transfer all = { array->memory, array->device_memory, array->bytes, to_device };
+    ts_transfer all = { array->memory, array->device_memory, array->bytes, .to_device = to_device };
     assert_ok(device->ops->enter(device));
     assert_ok(device->ops->transfer(device->streams[TS_LANE_IN], &all));
     assert_ok(device->ops->sync(device->streams[TS_LANE_IN]));

@@ -2,6 +2,7 @@
 
 #include <omp.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "core/alloc.h"
 #include "core/clock.h"
@@ -16,6 +17,9 @@
 
 /* In elements. Larger tiles gain nothing, leave oneDNN's fast kernels, and delay cancelling. */
 #define LARGEST_TILE (1 << 26)
+
+/* The bytes that are worth waking a thread for. */
+#define TRANSFER_BLOCK (64 * TS_KIB)
 
 struct ts_event {
     double recorded_at;
@@ -90,13 +94,34 @@ static ts_status copy(ts_stream *stream, const ts_copy *what)
     return TS_OK;
 }
 
+/* Moves a span of the device's bytes, which may start and end inside a row. */
+static void transfer_span(const ts_transfer *what, ts_span span)
+{
+    int64_t row = span.begin / what->bytes;
+    for (int64_t at = span.begin; at < span.end; row++) {
+        int64_t column = at - row * what->bytes;
+        int64_t bytes = ts_min(what->bytes - column, span.end - at);
+        char *host = (char *)what->host + row * what->host_pitch_bytes + column;
+        char *tile = (char *)what->device + at;
+        memcpy(what->to_device ? tile : host, what->to_device ? host : tile, (size_t)bytes);
+        at += bytes;
+    }
+}
+
 static ts_status transfer(ts_stream *stream, const ts_transfer *what)
 {
-    ts_shape shape = { 1, { what->bytes / 2 } }; /* every tile type is a whole number of these */
-    ts_view host = ts_view_dense(what->host, TS_FLOAT16, &shape, TS_CHANNELS_FIRST);
-    ts_view tile = ts_view_dense(what->device, TS_FLOAT16, &shape, TS_CHANNELS_FIRST);
-    return copy(stream, &(ts_copy){ TS_COPY_SET, what->to_device ? tile : host,
-                                    what->to_device ? host : tile });
+    int64_t total = what->bytes * ts_max(what->rows, 1);
+    int threads = stream->device->options.threads;
+#pragma omp parallel for schedule(static) num_threads(threads) if (total > TRANSFER_BLOCK)
+    for (int64_t at = 0; at < total; at += TRANSFER_BLOCK)
+        transfer_span(what, (ts_span){ at, ts_min(at + TRANSFER_BLOCK, total) });
+    return TS_OK;
+}
+
+static void *native(ts_stream *stream)
+{
+    (void)stream;
+    return NULL;
 }
 
 static ts_status launch(ts_stream *stream, const ts_launch *what)
@@ -171,6 +196,7 @@ static const ts_device_ops cpu_ops = {
     .record = record,
     .wait = stream_wait,
     .follow_caller = follow_caller,
+    .native = native,
     .event_sync = event_sync,
     .sync = stream_sync,
     .elapsed = elapsed,

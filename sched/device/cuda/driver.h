@@ -28,6 +28,7 @@
     X(cuMemHostUnregister)       \
     X(cuMemcpyHtoDAsync)         \
     X(cuMemcpyDtoHAsync)         \
+    X(cuMemcpy2DAsync)           \
     X(cuStreamCreate)            \
     X(cuStreamDestroy)           \
     X(cuStreamQuery)             \

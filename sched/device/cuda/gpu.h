@@ -26,6 +26,7 @@ typedef struct ts_gpu {
     CUdevice handle;
     CUcontext context; /* the primary one, which other libraries in the process share */
     int multiprocessors;
+    int max_pitch_bytes; /* of a 2-D copy */
     ts_gpu_stream streams[TS_STREAMS];
     CUevent caller_done;
     bool stalled; /* a wait has passed its deadline, and the streams have not been idle since */

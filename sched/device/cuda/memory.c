@@ -68,15 +68,53 @@ void ts_gpu_unpin(ts_device *device, void *memory)
         gpu->driver->cuMemHostUnregister(memory);
 }
 
-ts_status ts_gpu_transfer(ts_stream *stream, const ts_transfer *transfer)
+static ts_status transfer_run(ts_stream *stream, bool to_device, void *host, CUdeviceptr address,
+                              int64_t bytes)
 {
     ts_gpu *gpu = ts_gpu_of(stream->device);
     CUstream handle = ts_gpu_stream_handle(stream);
+    if (to_device)
+        return TS_DRIVER_CALL(gpu, cuMemcpyHtoDAsync, address, host, (size_t)bytes, handle);
+    return TS_DRIVER_CALL(gpu, cuMemcpyDtoHAsync, host, address, (size_t)bytes, handle);
+}
+
+static ts_status transfer_pitched(ts_stream *stream, const ts_transfer *transfer)
+{
+    CUDA_MEMCPY2D copy = { .WidthInBytes = (size_t)transfer->bytes,
+                           .Height = (size_t)transfer->rows };
+    if (transfer->to_device) {
+        copy.srcMemoryType = CU_MEMORYTYPE_HOST;
+        copy.srcHost = transfer->host;
+        copy.srcPitch = (size_t)transfer->host_pitch_bytes;
+        copy.dstMemoryType = CU_MEMORYTYPE_DEVICE;
+        copy.dstDevice = address_of(transfer->device);
+        copy.dstPitch = copy.WidthInBytes;
+    } else {
+        copy.srcMemoryType = CU_MEMORYTYPE_DEVICE;
+        copy.srcDevice = address_of(transfer->device);
+        copy.srcPitch = copy.WidthInBytes;
+        copy.dstMemoryType = CU_MEMORYTYPE_HOST;
+        copy.dstHost = transfer->host;
+        copy.dstPitch = (size_t)transfer->host_pitch_bytes;
+    }
+    return TS_DRIVER_CALL(ts_gpu_of(stream->device), cuMemcpy2DAsync, &copy,
+                          ts_gpu_stream_handle(stream));
+}
+
+ts_status ts_gpu_transfer(ts_stream *stream, const ts_transfer *transfer)
+{
     CUdeviceptr address = address_of(transfer->device);
-    size_t bytes = (size_t)transfer->bytes;
+    int64_t bytes = transfer->bytes;
+    int64_t rows = ts_max(transfer->rows, 1);
+    int64_t pitch = transfer->host_pitch_bytes;
     if (bytes == 0)
         return TS_OK;
-    if (transfer->to_device)
-        return TS_DRIVER_CALL(gpu, cuMemcpyHtoDAsync, address, transfer->host, bytes, handle);
-    return TS_DRIVER_CALL(gpu, cuMemcpyDtoHAsync, transfer->host, address, bytes, handle);
+    if (rows == 1 || pitch == bytes)
+        return transfer_run(stream, transfer->to_device, transfer->host, address, rows * bytes);
+    if (pitch > bytes && pitch <= ts_gpu_of(stream->device)->max_pitch_bytes)
+        return transfer_pitched(stream, transfer);
+    for (int64_t row = 0; row < rows; row++)
+        TS_TRY(transfer_run(stream, transfer->to_device, (char *)transfer->host + row * pitch,
+                            address + (CUdeviceptr)(row * bytes), bytes));
+    return TS_OK;
 }

@@ -28,6 +28,11 @@ static ts_status run(ts_stream *stream, const ts_launch *launch)
     return launch->run(stream, launch->argument);
 }
 
+static void *native(ts_stream *stream)
+{
+    return ts_gpu_stream_handle(stream);
+}
+
 /* Returns false, having freed nothing, if the device is stuck. */
 static bool close_in_context(ts_gpu *gpu)
 {
@@ -82,6 +87,7 @@ static const ts_device_ops ops = {
     .record = ts_gpu_record,
     .wait = ts_gpu_wait,
     .follow_caller = ts_gpu_follow_caller,
+    .native = native,
     .event_sync = ts_gpu_event_sync,
     .sync = ts_gpu_sync,
     .elapsed = ts_gpu_elapsed,

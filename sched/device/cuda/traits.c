@@ -44,6 +44,8 @@ ts_status ts_gpu_describe(ts_gpu *gpu)
                           gpu->handle));
     TS_TRY(TS_DRIVER_CALL(gpu, cuDeviceGetAttribute, &gpu->multiprocessors,
                           CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu->handle));
+    TS_TRY(TS_DRIVER_CALL(gpu, cuDeviceGetAttribute, &gpu->max_pitch_bytes,
+                          CU_DEVICE_ATTRIBUTE_MAX_PITCH, gpu->handle));
     TS_TRY(TS_DRIVER_CALL(gpu, cuDeviceGetAttribute, &major,
                           CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, gpu->handle));
     TS_TRY(TS_DRIVER_CALL(gpu, cuDeviceGetAttribute, &minor,

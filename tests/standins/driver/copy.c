@@ -1,6 +1,7 @@
 /* Copies between the host and a device. */
 #include <string.h>
 
+#include "standins/driver/device.h"
 #include "standins/driver/memory.h"
 #include "standins/driver/pinned.h"
 #include "standins/driver/stream.h"
@@ -11,35 +12,46 @@ typedef struct request {
     size_t bytes;
     bool to_device;
     CUstream stream;
-    bool plain; /* not one of the Async calls */
+    bool plain;       /* not one of the Async calls */
+    size_t more_rows; /* after the first, each of `bytes` */
+    size_t device_pitch, host_pitch;
 } request;
 
 typedef struct copy {
     standin_work work;
-    void *to;
-    const void *from;
-    size_t bytes;
+    request call;
+    char *device; /* where its bytes really lie */
     char staged[];
 } copy;
+
+/* From the start of the first row to the end of the last. */
+static size_t extent(const request *call, size_t pitch)
+{
+    return call->more_rows * pitch + call->bytes;
+}
 
 static void run_copy(standin_work *work)
 {
     const copy *self = (const copy *)work;
-    memcpy(self->to, self->from, self->bytes);
+    const request *call = &self->call;
+    for (size_t row = 0; row <= call->more_rows; row++) {
+        char *device = self->device + row * call->device_pitch;
+        char *host = (char *)call->host + row * call->host_pitch;
+        memcpy(call->to_device ? device : host, call->to_device ? host : device, call->bytes);
+    }
 }
 
 static CUresult submit(CUstream stream, const request *call, void *device, bool staged)
 {
     copy *self = standin_calloc(sizeof *self + (staged ? call->bytes : 0));
     self->work.run = run_copy;
-    self->to = call->to_device ? device : call->host;
-    self->from = call->to_device ? call->host : device;
-    self->bytes = call->bytes;
-    standin_work_uses(&self->work, call->device, call->bytes);
+    self->call = *call;
+    self->device = device;
+    standin_work_uses(&self->work, call->device, extent(call, call->device_pitch));
     if (staged)
-        self->from = memcpy(self->staged, call->host, call->bytes);
+        self->call.host = memcpy(self->staged, call->host, call->bytes);
     else
-        standin_work_uses(&self->work, (uintptr_t)call->host, call->bytes);
+        standin_work_uses(&self->work, (uintptr_t)call->host, extent(call, call->host_pitch));
     return standin_queue_submit(stream, STANDIN_COPY, &self->work);
 }
 
@@ -54,8 +66,9 @@ static CUresult transfer(request call)
     void *device;
     bool pinned;
     STANDIN_TRY(standin_memory_resolve(stream->context, "the device side of the copy", call.device,
-                                       call.bytes, &device));
-    STANDIN_TRY(standin_pinned_check(stream->context, call.host, call.bytes, &pinned));
+                                       extent(&call, call.device_pitch), &device));
+    STANDIN_TRY(
+        standin_pinned_check(stream->context, call.host, extent(&call, call.host_pitch), &pinned));
     standin.counters.pageable_copies += !pinned;
 
     /* A plain copy from pageable memory returns once it has read its source, before the data
@@ -78,6 +91,39 @@ CUresult cuMemcpyDtoHAsync(void *dstHost, CUdeviceptr srcDevice, size_t ByteCoun
 {
     STANDIN_LOCK();
     return transfer((request){ srcDevice, dstHost, ByteCount, .stream = hStream });
+}
+
+static CUresult check_pitch(const char *side, size_t pitch, size_t width)
+{
+    if (pitch < width || pitch > STANDIN_MAX_PITCH)
+        return STANDIN_REFUSE(CUDA_ERROR_INVALID_VALUE,
+                              "the %s pitch, %zu, is not between the width, %zu, and MAX_PITCH",
+                              side, pitch, width);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *pCopy, CUstream hStream)
+{
+    STANDIN_LOCK();
+    const CUDA_MEMCPY2D *c = pCopy;
+    bool in = c->srcMemoryType == CU_MEMORYTYPE_HOST && c->dstMemoryType == CU_MEMORYTYPE_DEVICE;
+    bool out = c->srcMemoryType == CU_MEMORYTYPE_DEVICE && c->dstMemoryType == CU_MEMORYTYPE_HOST;
+    if (!(in || out) || c->srcXInBytes || c->srcY || c->dstXInBytes || c->dstY)
+        return STANDIN_REFUSE(CUDA_ERROR_INVALID_VALUE,
+                              "only copies between the host and a device, without offsets, are "
+                              "modelled");
+    STANDIN_TRY(check_pitch("source's", c->srcPitch, c->WidthInBytes));
+    STANDIN_TRY(check_pitch("destination's", c->dstPitch, c->WidthInBytes));
+    return transfer((request){
+        .device = in ? c->dstDevice : c->srcDevice,
+        .host = in ? (void *)c->srcHost : c->dstHost,
+        .bytes = c->Height ? c->WidthInBytes : 0,
+        .to_device = in,
+        .stream = hStream,
+        .more_rows = c->Height - 1,
+        .device_pitch = in ? c->dstPitch : c->srcPitch,
+        .host_pitch = in ? c->srcPitch : c->dstPitch,
+    });
 }
 
 CUresult cuMemcpyHtoD(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount)

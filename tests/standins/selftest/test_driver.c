@@ -94,6 +94,33 @@ static void copies_stay_inside_live_allocations(void **state)
     REFUSED(cuMemFree(memory), "has been freed");
 }
 
+static CUresult copy_rows_in(size_t width, size_t height, size_t host_pitch, size_t device_pitch)
+{
+    CUDA_MEMCPY2D copy = {
+        .srcMemoryType = CU_MEMORYTYPE_HOST,
+        .srcHost = rig.in,
+        .srcPitch = host_pitch,
+        .dstMemoryType = CU_MEMORYTYPE_DEVICE,
+        .dstDevice = rig.a,
+        .dstPitch = device_pitch,
+        .WidthInBytes = width,
+        .Height = height,
+    };
+    return cuMemcpy2DAsync(&copy, rig.first);
+}
+
+static void pitched_copies_have_limits_on_both_sides(void **state)
+{
+    (void)state;
+    REFUSED(copy_rows_in(8, 2, 4, 8), "the source's pitch, 4,");
+    REFUSED(copy_rows_in(8, 1, 8, (size_t)1 << 31), "the destination's pitch");
+    REFUSED(copy_rows_in(8, 2, 8, BYTES - 7), "leaves its allocation");
+    REFUSED(copy_rows_in(8, 2, BYTES - 7, 8), "only partly pinned");
+    REFUSED(cuMemcpy2DAsync(&(CUDA_MEMCPY2D){ .Height = 1 }, rig.first), "are modelled");
+    OK(copy_rows_in(8, 2, BYTES - 8, BYTES - 8));
+    OK(poll_stream(rig.first));
+}
+
 static void what_queued_work_uses_must_outlive_it(void **state)
 {
     (void)state;
@@ -279,6 +306,7 @@ int main(int argc, char **argv)
         TEST(a_forked_child_cannot_use_cuda),
         TEST(new_memory_is_poisoned),
         TEST(copies_stay_inside_live_allocations),
+        TEST(pitched_copies_have_limits_on_both_sides),
         TEST(what_queued_work_uses_must_outlive_it),
         TEST(pointers_tell_where_they_live),
         TEST(registration_has_rules),
