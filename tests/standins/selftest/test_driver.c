@@ -115,7 +115,7 @@ static void pitched_copies_have_limits_on_both_sides(void **state)
     REFUSED(copy_rows_in(8, 2, 4, 8), "the source's pitch, 4,");
     REFUSED(copy_rows_in(8, 1, 8, (size_t)1 << 31), "the destination's pitch");
     REFUSED(copy_rows_in(8, 2, 8, BYTES - 7), "leaves its allocation");
-    REFUSED(copy_rows_in(8, 2, BYTES - 7, 8), "only partly pinned");
+    REFUSED(copy_rows_in(8, 2, 2 * BYTES - 7, 8), "only partly pinned");
     REFUSED(cuMemcpy2DAsync(&(CUDA_MEMCPY2D){ .Height = 1 }, rig.first), "are modelled");
     OK(copy_rows_in(8, 2, BYTES - 8, BYTES - 8));
     OK(poll_stream(rig.first));
