@@ -91,7 +91,8 @@ TS_API ts_status ts_graph_forward(ts_context *context, ts_graph *graph,
 TS_API ts_status ts_graph_backward(ts_context *context, ts_graph *graph, ts_tape *tape);
 
 /** Accepts NULL. It may come after its graph and its context have been destroyed, and from any
- *  thread while the context is in use. */
+ *  thread while the context is in use. The context's next call, or ts_context_trim(), gets its
+ *  memory back. */
 TS_API void ts_tape_destroy(ts_tape *tape);
 
 #ifdef __cplusplus

@@ -8,19 +8,25 @@
 
 typedef struct ts_binding {
     ts_context *context;
+    const ts_errand *errand;
     ts_request request;
     ts_machine machine;
     ts_operand *operands;
-    ts_tensor *tensors;          /* by operand */
-    int devices[TS_MAX_DEVICES]; /* the context's, for each of the machine's */
-    int64_t budgets[TS_MAX_DEVICES];
-    int64_t host_budget_bytes;
+    ts_tensor *tensors;              /* by operand */
+    int devices[TS_MAX_DEVICES];     /* the context's, for each of the machine's */
+    int64_t budgets[TS_MAX_DEVICES]; /* less what other passes' tapes hold */
+    int64_t host_budget_bytes;       /* with that */
     char left_out[TS_MESSAGE_BYTES];
 } ts_binding;
 
 /* Release the binding after a failure too. It must not move. */
-ts_status ts_binding_create(ts_context *context, const ts_dag *graph, const ts_argument *arguments,
-                            int count, ts_binding *out);
+ts_status ts_binding_create(ts_context *context, const ts_errand *errand, ts_binding *out);
 void ts_binding_release(ts_binding *binding);
+
+/* Where the call keeps its whole tensors. */
+static inline ts_store *ts_binding_store(const ts_binding *binding)
+{
+    return binding->request.checkpoint ? &binding->errand->tape->store : &binding->context->store;
+}
 
 #endif

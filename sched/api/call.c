@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "api/plans.h"
+#include "api/reserve.h"
 #include "core/clock.h"
 #include "core/integer.h"
 #include "tensor/tensor.h"
@@ -11,83 +12,85 @@
 /* Each takes at least a quarter off, so the last asks for a ten-thousandth of the first. */
 #define MAX_REPLANS 32
 
-static int64_t needs(const ts_plan *plan, ts_tier tier, int device)
+/* A trace is most useful after a failure, whose message must outlast the trace's own. */
+static ts_status flush_trace(ts_trace *trace, ts_status status)
 {
-    int64_t by_tag[TS_TAGS];
-    return ts_plan_needs(plan, tier, device, by_tag);
-}
-
-/* Drops what earlier calls have left, where keeping it would pass a budget. */
-static void make_room(const ts_binding *b, const ts_plan *plan)
-{
-    ts_context *context = b->context;
-    int64_t growth = ts_max(plan->host_bytes - context->host.bytes, 0);
-    for (int i = 0; i < b->machine.device_count; i++) {
-        int device = b->devices[i];
-        if (context->arenas[device].bytes > b->budgets[i])
-            ts_arena_release(&context->arenas[device]);
-        growth += ts_max(plan->pinned_bytes[i] - context->pinned[device].bytes, 0);
-    }
-    if (ts_context_host_bytes(context) + growth > b->host_budget_bytes)
-        ts_context_release_host_arenas(context);
-}
-
-static ts_status reserve(ts_arena *arena, const ts_plan *plan, int device, ts_job *job)
-{
-    int64_t by_tag[TS_TAGS];
-    ts_plan_needs(plan, arena->tier, device, by_tag);
-    TS_TRY(ts_arena_reserve(arena, by_tag));
-    job->arenas[arena->tier][device] = arena->memory;
-    return TS_OK;
-}
-
-static ts_status run(const ts_binding *b, const ts_plan *plan)
-{
-    ts_context *context = b->context;
-    ts_job job = { .plan = plan,
-                   .operands = b->tensors,
-                   .trace = context->trace,
-                   .progress = context->settings.options.progress,
-                   .user = context->settings.options.user };
-    memcpy(job.devices, b->devices, sizeof job.devices);
-
-    make_room(b, plan);
-    TS_TRY(reserve(&context->host, plan, 0, &job));
-    for (int i = 0; i < plan->device_count; i++) {
-        TS_TRY(reserve(&context->arenas[b->devices[i]], plan, i, &job));
-        TS_TRY(reserve(&context->pinned[b->devices[i]], plan, i, &job));
-    }
-    for (int i = 0; i < b->request.operand_count; i++)
-        if (b->operands[i].is_result)
-            ts_tensor_expect_writes(&b->tensors[i]);
-    ts_status status = ts_runner_run(context->runner, &job);
-    if (!context->trace)
-        return status;
-
-    /* A trace is most useful after a failure, whose message must outlast the trace's own. */
     char message[TS_MESSAGE_BYTES];
     snprintf(message, sizeof message, "%s", ts_error_message());
-    ts_status flushed = ts_trace_flush(context->trace);
+    ts_status flushed = ts_trace_flush(trace);
     return status == TS_OK ? flushed : ts_fail(status, "%s", message);
+}
+
+static ts_status run(const ts_binding *b, const ts_plan *plan, bool *started)
+{
+    ts_context *context = b->context;
+    bool quiet = b->errand->reporting == TS_REPORT_STAYS;
+    ts_job job = { .plan = plan,
+                   .operands = b->tensors,
+                   .seed = b->errand->seed,
+                   .trace = context->trace,
+                   .progress = quiet ? NULL : context->settings.options.progress,
+                   .user = context->settings.options.user };
+    memcpy(job.devices, b->devices, sizeof job.devices);
+    TS_TRY(ts_reserve_for_plan(b, plan, &job));
+
+    for (int i = 0; i < b->request.operand_count; i++)
+        if (b->operands[i].is_result && !ts_operand_is_promised(&b->request, &b->operands[i]))
+            ts_tensor_expect_writes(&b->tensors[i]);
+    *started = true;
+    ts_status status = ts_runner_run(context->runner, &job);
+    if (status == TS_OK && job.store->disk)
+        status = ts_spill_settle(job.store->disk);
+    return context->trace ? flush_trace(context->trace, status) : status;
 }
 
 /* Lowers the machine's budget after `plan` was refused memory. False if it cannot go lower. */
 static bool shrink(ts_binding *b, const ts_plan *plan)
 {
+    ts_context *context = b->context;
+    ts_arena_release(&context->store.device);
+    int64_t held = b->request.checkpoint ? b->request.checkpoint->device_room : 0;
     int64_t largest = 0;
     int64_t available = INT64_MAX;
     for (int i = 0; i < plan->device_count; i++) {
-        ts_context *context = b->context;
         ts_memory_state memory;
-        largest = ts_max(largest, needs(plan, TS_TIER_DEVICE, i));
+        int64_t by_tag[TS_TAGS];
+        largest = ts_max(largest, ts_plan_needs(plan, TS_TIER_DEVICE, i, by_tag));
         ts_arena_release(&context->arenas[b->devices[i]]);
         /* What a lender has to give may look taken to the driver. */
         if (!context->settings.options.allocate &&
             ts_context_device_memory(context, b->devices[i], &memory) == TS_OK)
-            available = ts_min(available, memory.free_bytes);
+            available =
+                ts_min(available,
+                       memory.free_bytes - ts_tapes_device_bytes(
+                                               context, context->devices.at[b->devices[i]], NULL));
     }
-    b->machine.budget_bytes = ts_min(largest - largest / 4 - 1, available);
+    largest = largest * plan->budget_shares +
+              (b->request.checkpoint ? 0 : plan->shelf_bytes[TS_SHELF_DEVICE]);
+    b->machine.budget_bytes = held + ts_min(largest - largest / 4 - 1, available);
     return largest > 0;
+}
+
+/* A backward pass can always do without what was saved for it. */
+static void give_up_checkpoint(ts_binding *b)
+{
+    b->machine.budget_bytes -=
+        b->request.checkpoint->device_room - b->request.checkpoint->device_bytes;
+    b->request.checkpoint = NULL;
+    if (!b->errand->plan_only)
+        ts_tape_spend(b->errand->tape);
+}
+
+static ts_status find_plan(ts_binding *b, const ts_plan **plan, ts_report *totals)
+{
+    double start = ts_now();
+    ts_status status = ts_plans_get(b, plan);
+    if (status == TS_ERR_MEMORY && b->request.checkpoint) {
+        give_up_checkpoint(b);
+        status = ts_plans_get(b, plan);
+    }
+    totals->plan_seconds += ts_now() - start;
+    return status;
 }
 
 /* The unforeseen has one remedy: plan again, smaller, and start over. A plan writes each result
@@ -96,20 +99,22 @@ static ts_status plan_and_run(ts_binding *b, const ts_plan **plan, ts_report *to
 {
     char refusal[TS_MESSAGE_BYTES] = "";
     for (;; totals->replans++) {
-        double start = ts_now();
-        ts_status status = ts_plans_get(b, plan);
-        totals->plan_seconds += ts_now() - start;
+        ts_status status = find_plan(b, plan, totals);
         if (status == TS_ERR_MEMORY && totals->replans > 0)
             return ts_fail(
                 status,
                 "%.400s, and no smaller plan fits; free some memory there. The last try: %.500s",
                 refusal, ts_error_message());
-        if (status != TS_OK || b->context->settings.options.plan_only)
+        if (status != TS_OK || b->errand->plan_only)
             return status;
 
-        start = ts_now();
-        status = run(b, *plan);
+        double start = ts_now();
+        bool started = false;
+        status = run(b, *plan, &started);
         totals->run_seconds += ts_now() - start;
+        /* A backward plan writes over what was saved as it goes. */
+        if (status != TS_OK && started && b->request.checkpoint)
+            give_up_checkpoint(b);
         if (status != TS_ERR_MEMORY)
             return status;
         snprintf(refusal, sizeof refusal, "%s", ts_error_message());
@@ -118,30 +123,57 @@ static ts_status plan_and_run(ts_binding *b, const ts_plan **plan, ts_report *to
     }
 }
 
-static ts_status call(ts_binding *b)
+static ts_status fill_tape(const ts_binding *b, const ts_plan *plan)
+{
+    ts_tape *tape = b->errand->tape;
+    const ts_checkpoint *theirs = &plan->checkpoint;
+    TS_TRY(TS_RESERVE(tape->checkpoint.roots, theirs->roots.count));
+    bool keeps = false;
+    for (int64_t i = 0; i < theirs->roots.count; i++) {
+        tape->checkpoint.roots.at[i] = theirs->roots.at[i];
+        keeps |= theirs->roots.at[i].shelf != TS_SHELVES;
+    }
+    tape->checkpoint.roots.count = theirs->roots.count;
+    tape->checkpoint.device_bytes = theirs->device_bytes;
+    tape->checkpoint.device_room = theirs->device_room;
+    tape->device = b->devices[0];
+    tape->spent = !keeps;
+    if (keeps && !b->errand->plan_only) {
+        tape->store = b->context->store;
+        b->context->store = (ts_store){ 0 };
+    }
+    return TS_OK;
+}
+
+static ts_status call(ts_binding *b, double start)
 {
     ts_context *context = b->context;
-    ts_ledger_forget_peaks(&context->host.ledger);
     for (int i = 0; i < context->devices.count; i++) {
         ts_ledger_forget_peaks(&context->arenas[i].ledger);
         ts_ledger_forget_peaks(&context->pinned[i].ledger);
     }
-    ts_report totals = { 0 };
+    ts_report totals = { .plan_seconds = ts_now() - start };
     const ts_plan *plan;
     TS_TRY(plan_and_run(b, &plan, &totals));
-    return ts_outcome_record(b, plan, &totals);
+    ts_status status = TS_OK;
+    if (b->errand->reporting != TS_REPORT_STAYS)
+        status = ts_outcome_record(b, plan, &totals);
+    if (status == TS_OK && b->errand->defers)
+        return fill_tape(b, plan);
+    if (b->request.checkpoint && !b->errand->plan_only)
+        ts_tape_spend(b->errand->tape);
+    return status;
 }
 
-ts_status ts_call(ts_context *context, const ts_dag *graph, const ts_argument *arguments, int count)
+ts_status ts_call(ts_context *context, const ts_errand *errand)
 {
-    TS_TRY(ts_context_claim(context));
+    double start = ts_now();
+    TS_TRY(ts_runner_settle(context->runner));
+    ts_tapes_reap(context);
     ts_binding binding;
-    ts_status status = ts_binding_create(context, graph, arguments, count, &binding);
+    ts_status status = ts_binding_create(context, errand, &binding);
     if (status == TS_OK)
-        status = ts_runner_settle(context->runner);
-    if (status == TS_OK)
-        status = call(&binding);
+        status = call(&binding, start);
     ts_binding_release(&binding);
-    ts_context_yield(context);
     return status;
 }

@@ -14,9 +14,28 @@ typedef struct ts_argument {
     ts_tensor memory;
 } ts_argument;
 
-/* Gives the results from the other arguments; see ts_request. Tiles are 16-bit where all the
- * arguments have one such type, leaving out scalars and the gradients of weights. */
-ts_status ts_call(ts_context *context, const ts_dag *graph, const ts_argument *arguments,
-                  int count);
+typedef enum ts_reporting {
+    TS_REPORT_REPLACES,
+    TS_REPORT_ADDS,  /* to that of the call before */
+    TS_REPORT_STAYS, /* and the progress callback is not called */
+} ts_reporting;
+
+/* Give the results from the other arguments; see ts_request. */
+typedef struct ts_errand {
+    const ts_dag *graph;
+    const ts_argument *arguments;
+    int count;
+    ts_dtype precision;
+    uint64_t seed;
+    bool plan_only;
+    ts_reporting reporting;
+    /* One of the context's, or NULL. With `defers` it gets what the gradients among the arguments
+     * will need; otherwise it is spent on them. */
+    ts_tape *tape;
+    bool defers;
+} ts_errand;
+
+/* The context must be claimed. */
+ts_status ts_call(ts_context *context, const ts_errand *errand);
 
 #endif

@@ -8,11 +8,11 @@
 #include "mem/budget.h"
 
 #define CACHED_PLANS 64
+#define CACHED_GRIDS 1024
 
 static void describe_arenas(ts_context *context)
 {
     const ts_context_options *options = &context->settings.options;
-    context->host.tier = TS_TIER_HOST;
     for (int i = 0; i < context->devices.count; i++) {
         ts_device *device = context->devices.at[i];
         context->pinned[i] = (ts_arena){ .tier = TS_TIER_PINNED, .device = device };
@@ -44,6 +44,7 @@ static ts_status open_context(const ts_context_options *theirs, ts_context *cont
     describe_arenas(context);
     TS_TRY(ts_runner_create(context->devices.at, context->devices.count, &context->runner));
     TS_TRY(ts_cache_create(CACHED_PLANS, &context->plans));
+    TS_TRY(ts_cache_create(CACHED_GRIDS, &context->grids));
     if (options->trace_path)
         TS_TRY(open_trace(context, options->trace_path));
     options->devices = options->trace_path = NULL;
@@ -99,14 +100,16 @@ ts_status ts_context_device_memory(ts_context *context, int device, ts_memory_st
     /* CPU devices draw on one memory, so each has a share of it. */
     if (d->kind == TS_DEVICE_CPU)
         out->free_bytes /= context->devices.count;
-    out->free_bytes += context->arenas[device].bytes;
+    out->free_bytes += context->arenas[device].bytes + ts_store_device_bytes(&context->store, d) +
+                       ts_tapes_device_bytes(context, d, NULL);
     out->budget_bytes = ts_budget_resolve(context->settings.options.device_budget, out->free_bytes);
     return TS_OK;
 }
 
 int64_t ts_context_host_bytes(const ts_context *context)
 {
-    int64_t bytes = context->host.bytes + context->plan_bytes;
+    int64_t bytes = ts_store_host_bytes(&context->store) + ts_tapes_host_bytes(context, NULL) +
+                    context->plan_bytes;
     for (int i = 0; i < context->devices.count; i++)
         bytes += context->pinned[i].bytes;
     return bytes;
@@ -125,11 +128,14 @@ void ts_context_release_host_arenas(ts_context *context)
 {
     for (int i = 0; i < context->devices.count; i++)
         ts_arena_release(&context->pinned[i]);
-    ts_arena_release(&context->host);
+    ts_arena_release(&context->store.host);
+    ts_store_release_disk(&context->store);
 }
 
 static void release_memory(ts_context *context)
 {
+    ts_tapes_reap(context);
+    ts_store_release(&context->store);
     for (int i = 0; i < context->devices.count; i++) {
         ts_device *device = context->devices.at[i];
         ts_arena_release(&context->arenas[i]);
@@ -140,6 +146,7 @@ static void release_memory(ts_context *context)
     }
     ts_context_release_host_arenas(context);
     ts_cache_clear(context->plans);
+    ts_cache_clear(context->grids);
 }
 
 ts_status ts_context_trim(ts_context *context)
@@ -152,6 +159,16 @@ ts_status ts_context_trim(ts_context *context)
     return status;
 }
 
+/* Work that is stuck on a device may yet run, so the memory that it uses is never handed back. */
+static void abandon_memory(ts_context *context)
+{
+    for (int i = 0; i < context->devices.count; i++)
+        context->arenas[i].memory = context->pinned[i].memory = NULL;
+    context->store.device.memory = context->store.host.memory = NULL;
+    for (ts_tape *tape = context->tapes; tape; tape = tape->next)
+        tape->store.device.memory = tape->store.host.memory = NULL;
+}
+
 void ts_context_destroy(ts_context *context)
 {
     /* A forked child has neither the threads nor the arenas, and must leave the devices alone. */
@@ -160,14 +177,13 @@ void ts_context_destroy(ts_context *context)
     char message[TS_MESSAGE_BYTES];
     snprintf(message, sizeof message, "%s", ts_error_message());
 
-    /* Work that is stuck on a device may yet run, so the memory that it uses is never handed back.
-     */
     if (context->runner && ts_runner_settle(context->runner) != TS_OK)
-        for (int i = 0; i < context->devices.count; i++)
-            context->arenas[i].memory = context->pinned[i].memory = NULL;
+        abandon_memory(context);
+    ts_tapes_detach(context);
     ts_runner_destroy(context->runner);
     release_memory(context);
     ts_cache_destroy(context->plans);
+    ts_cache_destroy(context->grids);
     ts_trace_close(context->trace);
     ts_device_list_close(&context->devices);
     ts_free(context->outcome.stages.at);

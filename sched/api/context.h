@@ -6,6 +6,7 @@
 
 #include "api/options.h"
 #include "api/outcome.h"
+#include "api/tape.h"
 #include "core/text.h"
 #include "device/list.h"
 #include "run/runner.h"
@@ -18,8 +19,10 @@ struct ts_context {
     ts_runner *runner;
     ts_trace *trace;
 
-    ts_arena arenas[TS_MAX_DEVICES], pinned[TS_MAX_DEVICES], host;
-    ts_cache *plans;
+    ts_arena arenas[TS_MAX_DEVICES], pinned[TS_MAX_DEVICES];
+    ts_store store; /* unless a tape has taken it */
+    ts_tape *tapes;
+    ts_cache *plans, *grids;
     int64_t plan_bytes; /* of those in the cache */
 
     ts_outcome outcome;
@@ -38,8 +41,9 @@ typedef struct ts_memory_state {
 ts_status ts_context_device_memory(ts_context *context, int device, ts_memory_state *out);
 ts_memory_state ts_context_host_memory(const ts_context *context);
 
-/* The pinned and pageable memory that the context holds. */
+/* The pinned and pageable memory that the context and its tapes hold. */
 int64_t ts_context_host_bytes(const ts_context *context);
+/* Leaves that of the tapes. */
 void ts_context_release_host_arenas(ts_context *context);
 
 #endif

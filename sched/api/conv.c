@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "api/call.h"
+#include "api/context.h"
 #include "core/growable.h"
 #include "tensor/tensor.h"
 
@@ -49,6 +50,32 @@ static ts_status build(conv_call *c, const ts_conv_options *theirs, const ts_ten
                         &c->output);
 }
 
+/* Tiles are 16-bit where all the arguments have one such type, leaving out the gradients of the
+ * weight and the bias, which are float32 sums whatever the tiles are. */
+static ts_dtype precision_of(const conv_call *c)
+{
+    int32_t common = c->arguments[0].memory.dtype;
+    for (const ts_argument *a = c->arguments; a < c->arguments + c->count; a++) {
+        bool is_sum = a->is_result && ts_is_gradient(a->tensor) &&
+                      a->tensor != ts_gradient_tensor(c->inputs[TS_CONV_INPUT]);
+        common = is_sum || a->memory.dtype == common ? common : TS_FLOAT32;
+    }
+    return common == TS_FLOAT16 || common == TS_BFLOAT16 ? (ts_dtype)common : TS_FLOAT32;
+}
+
+static ts_status call(ts_context *context, const conv_call *c)
+{
+    TS_TRY(ts_context_claim(context));
+    ts_errand errand = { .graph = &c->graph,
+                         .arguments = c->arguments,
+                         .count = c->count,
+                         .precision = precision_of(c),
+                         .plan_only = context->settings.options.plan_only };
+    ts_status status = ts_call(context, &errand);
+    ts_context_yield(context);
+    return status;
+}
+
 ts_status ts_conv_output_shape(const ts_conv_options *options, const ts_tensor *input,
                                const ts_tensor *weight, int64_t *out_shape)
 {
@@ -74,7 +101,7 @@ ts_status ts_conv_forward(ts_context *context, const ts_conv_options *options,
     if (status == TS_OK)
         status = add_argument(&c, "output", output, ts_value_tensor(c.output), true);
     if (status == TS_OK)
-        status = ts_call(context, &c.graph, c.arguments, c.count);
+        status = call(context, &c);
     ts_dag_release(&c.graph);
     return status;
 }
@@ -100,7 +127,7 @@ ts_status ts_conv_backward(ts_context *context, const ts_conv_options *options,
     if (status == TS_OK)
         status = add_gradient(&c, TS_CONV_WEIGHT, "weight_gradient", weight_gradient);
     if (status == TS_OK)
-        status = ts_call(context, &c.graph, c.arguments, c.count);
+        status = call(context, &c);
     ts_dag_release(&c.graph);
     return status;
 }

@@ -52,6 +52,10 @@ int64_t ts_layer_latest(const ts_layer_call *call, int64_t input);
  */
 ts_status ts_layer_update(const ts_layer_call *call, int64_t input, int64_t value);
 
+/* A copy that lives, and does not move, as long as the lowered graph. */
+ts_status ts_layer_keep(const ts_layer_call *call, const void *bytes, size_t size,
+                        const void **out);
+
 /* Turns the elements of a measured value, in row-major order, into a setting. */
 typedef int64_t (*ts_judge_fn)(const float *elements, int64_t count);
 

@@ -21,12 +21,12 @@ typedef struct ts_outcome {
     ts_device_use devices[TS_MAX_DEVICES];
     char left_out[TS_MESSAGE_BYTES]; /* why some devices had no part, if that is so */
     int64_t host_budget_bytes;
-    ts_ledger host; /* pageable memory */
+    ts_ledger host; /* all but the devices' staging memory */
 } ts_outcome;
 
 struct ts_binding;
 
-/* Replaces the context's outcome. `totals` has the times and the replans. */
+/* Replaces the context's outcome, or adds to it. `totals` has the times and the replans. */
 ts_status ts_outcome_record(const struct ts_binding *binding, const ts_plan *plan,
                             const ts_report *totals);
 

@@ -1,8 +1,5 @@
 #include "api/plans.h"
 
-#include <string.h>
-
-#include "core/alloc.h"
 #include "core/integer.h"
 #include "plan/check.h"
 #include "plan/planner.h"
@@ -14,12 +11,12 @@ typedef struct entry {
     int64_t *cached_bytes;
 } entry;
 
-/* The graph's vertices and the operands follow this. */
-typedef struct key_head {
-    int64_t value_count, precision;
-    int64_t budget_bytes, staging_bytes;
-    uint64_t devices; /* a bit for each */
-} key_head;
+/* The default host budget follows the free memory, so a plan that it has not shaped is filed under
+ * a budget of zero, and serves any that is enough. */
+typedef struct key {
+    ts_digest digest;
+    int64_t host_budget_bytes;
+} key;
 
 static void forget(void *value)
 {
@@ -29,53 +26,28 @@ static void forget(void *value)
     ts_free(e);
 }
 
-static char *make_key(const ts_binding *b, size_t *size)
+static ts_digest digest_of(const ts_binding *b)
 {
     const ts_request *request = &b->request;
-    key_head head = { request->graph->count, request->precision, b->machine.budget_bytes,
-                      b->machine.staging_bytes, 0 };
-    for (int i = 0; i < b->machine.device_count; i++)
-        head.devices |= (uint64_t)1 << b->devices[i];
-
-    size_t vertices = (size_t)request->graph->count * sizeof(ts_vertex);
-    size_t operands = (size_t)request->operand_count * sizeof(ts_operand);
-    *size = sizeof head + vertices + operands;
-    char *key = ts_calloc(1, *size);
-    if (key) {
-        memcpy(key, &head, sizeof head);
-        memcpy(key + sizeof head, request->graph->vertices, vertices);
-        memcpy(key + sizeof head + vertices, request->operands, operands);
-    }
-    return key;
+    const ts_checkpoint *checkpoint = request->checkpoint;
+    int64_t words[] = { request->precision,
+                        request->defers,
+                        request->operand_count,
+                        b->machine.budget_bytes,
+                        b->machine.staging_bytes,
+                        (int64_t)b->machine.identity,
+                        checkpoint ? checkpoint->device_bytes : -1,
+                        checkpoint ? checkpoint->device_room : -1 };
+    ts_digest digest = request->graph->digest;
+    ts_digest_add(&digest, words, sizeof words);
+    ts_digest_add(&digest, request->operands, (size_t)request->operand_count * sizeof(ts_operand));
+    if (checkpoint)
+        ts_digest_add(&digest, checkpoint->roots.at,
+                      (size_t)checkpoint->roots.count * sizeof(ts_kept));
+    return digest;
 }
 
-/* The host memory that running the plan takes, the plan included. */
-static int64_t host_need(const ts_plan *plan)
-{
-    int64_t bytes = plan->host_bytes + ts_plan_size(plan);
-    for (int device = 0; device < plan->device_count; device++)
-        bytes += plan->pinned_bytes[device];
-    return bytes;
-}
-
-static ts_status check_host_budget(const ts_binding *b, const ts_plan *plan)
-{
-    int64_t need = host_need(plan);
-    if (need <= b->host_budget_bytes)
-        return TS_OK;
-    /* Staging takes up to a quarter of whatever the budget is, and its chunks lengthen the plan. */
-    int64_t rest = plan->host_bytes + ts_plan_size(plan);
-    return ts_fail(
-        TS_ERR_MEMORY,
-        "the call does not fit on the host: it needs %s (whole tensors and sums %s, the "
-        "plan %s, staging %s), but the budget is %s. Raise the host budget to at least %s.",
-        ts_bytes_label(need).text, ts_bytes_label(plan->host_bytes).text,
-        ts_bytes_label(ts_plan_size(plan)).text, ts_bytes_label(need - rest).text,
-        ts_bytes_label(b->host_budget_bytes).text,
-        ts_budget_label(need > rest ? ts_max(need, rest + rest / 2) : need).text);
-}
-
-static ts_status add_plan(const ts_binding *b, const char *key, size_t key_size, entry **out)
+static ts_status add_plan(const ts_binding *b, ts_digest digest, const entry **out)
 {
     ts_context *context = b->context;
     entry *e = ts_calloc(1, sizeof *e);
@@ -84,41 +56,47 @@ static ts_status add_plan(const ts_binding *b, const char *key, size_t key_size,
         ts_free(e);
         return status;
     }
-    if (context->plan_bytes + ts_plan_size(e->plan) > LARGEST_CACHE)
-        ts_cache_clear(context->plans);
     e->cached_bytes = &context->plan_bytes;
     context->plan_bytes += ts_plan_size(e->plan);
-
-    status = check_host_budget(b, e->plan);
-    if (status == TS_OK && context->settings.check_plans)
+    if (context->settings.check_plans)
         status = ts_plan_check(e->plan, &b->request, &b->machine);
     if (status != TS_OK) {
         forget(e);
         return status;
     }
     *out = e;
-    return ts_cache_insert(context->plans, key, key_size, e, forget);
+    key k = { digest, e->plan->host_bound ? b->machine.host_budget_bytes : 0 };
+    return ts_cache_insert(context->plans, &k, sizeof k, e, forget);
 }
 
-/* Whether a plan can run beside the others that the cache holds. */
-static bool has_room(const ts_binding *b, const ts_plan *plan)
+static const entry *find(const ts_binding *b, ts_digest digest)
 {
-    return host_need(plan) + b->context->plan_bytes - ts_plan_size(plan) <= b->host_budget_bytes;
+    int64_t budget = b->machine.host_budget_bytes;
+    const entry *e = ts_cache_find(b->context->plans, &(key){ digest, 0 }, sizeof(key));
+    if (e && e->plan->host_need_bytes <= budget)
+        return e;
+    return ts_cache_find(b->context->plans, &(key){ digest, budget }, sizeof(key));
+}
+
+/* The latest two are spared by the cache's own limit, so that a training step finds both of its. */
+static void make_room(const ts_binding *b, const ts_plan *plan)
+{
+    ts_context *context = b->context;
+    int64_t left = b->machine.host_budget_bytes - ts_plan_host_need(plan) + ts_plan_size(plan);
+    while (context->plan_bytes > LARGEST_CACHE && ts_cache_evict(context->plans, 2))
+        ;
+    while (context->plan_bytes > left && ts_cache_evict(context->plans, 1))
+        ;
 }
 
 ts_status ts_plans_get(const ts_binding *binding, const ts_plan **out)
 {
-    size_t size;
-    char *key = make_key(binding, &size);
-    if (!key)
-        return TS_ERR_MEMORY;
-    entry *e = ts_cache_find(binding->context->plans, key, size);
-    ts_status status = e ? TS_OK : add_plan(binding, key, size, &e);
-    if (status == TS_OK && !has_room(binding, e->plan)) {
-        ts_cache_clear(binding->context->plans);
-        status = add_plan(binding, key, size, &e);
-    }
-    ts_free(key);
-    *out = status == TS_OK ? e->plan : NULL;
-    return status;
+    *out = NULL;
+    ts_digest digest = digest_of(binding);
+    const entry *e = find(binding, digest);
+    if (!e)
+        TS_TRY(add_plan(binding, digest, &e));
+    *out = e->plan;
+    make_room(binding, *out);
+    return TS_OK;
 }

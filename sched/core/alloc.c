@@ -61,6 +61,17 @@ ts_status ts_reserve(void *items, int64_t *capacity, int64_t count, size_t size)
     return TS_OK;
 }
 
+void ts_shrink(void *items, int64_t *capacity, int64_t count, size_t size)
+{
+    void *memory;
+    memcpy(&memory, items, sizeof memory);
+    memory = count > 0 && count < *capacity ? realloc(memory, (size_t)count * size) : NULL;
+    if (!memory)
+        return;
+    memcpy(items, &memory, sizeof memory);
+    *capacity = count;
+}
+
 int64_t ts_alloc_fail_at(int64_t nth)
 {
     return atomic_exchange(&countdown, nth);

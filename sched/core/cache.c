@@ -57,6 +57,21 @@ void ts_cache_clear(ts_cache *cache)
         forget(&cache->entries[i]);
 }
 
+bool ts_cache_evict(ts_cache *cache, int keep)
+{
+    entry *oldest = NULL;
+    int count = 0;
+    for (entry *e = cache->entries; e < cache->entries + cache->capacity; e++) {
+        count += e->key != NULL;
+        if (e->key && (!oldest || e->used_at < oldest->used_at))
+            oldest = e;
+    }
+    if (!oldest || count <= keep)
+        return false;
+    forget(oldest);
+    return true;
+}
+
 void ts_cache_destroy(ts_cache *cache)
 {
     ts_cache_clear(cache);

@@ -2,6 +2,7 @@
 #ifndef TS_CORE_CACHE_H
 #define TS_CORE_CACHE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "core/status.h"
@@ -14,6 +15,9 @@ uint64_t ts_hash(uint64_t seed, const void *bytes, size_t size);
 ts_status ts_cache_create(int capacity, ts_cache **out);
 void ts_cache_destroy(ts_cache *cache);
 void ts_cache_clear(ts_cache *cache);
+
+/* Forgets the least recently used entry, unless no more than `keep` are left. */
+bool ts_cache_evict(ts_cache *cache, int keep);
 
 /* NULL if absent. Keys are compared as bytes, so they must have no padding. The value is valid
  * until the next insertion. */

@@ -43,8 +43,10 @@ ts_shape ts_box_shape(const ts_box *box)
 
 int64_t ts_box_volume(const ts_box *box)
 {
-    ts_shape shape = ts_box_shape(box);
-    return ts_shape_volume(&shape);
+    int64_t volume = 1;
+    for (int axis = 0; axis < box->rank; axis++)
+        volume = ts_saturating_mul(volume, ts_span_size(box->span[axis]));
+    return volume;
 }
 
 bool ts_box_equal(const ts_box *a, const ts_box *b)

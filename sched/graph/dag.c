@@ -12,7 +12,11 @@ static ts_status append(ts_dag *graph, const ts_vertex *vertex, int64_t *out)
         return ts_fail(TS_ERR_ARGUMENT, "a graph holds at most %d values; split it", TS_MAX_VALUES);
     TS_TRY(ts_reserve(&graph->vertices, &graph->capacity, graph->count + 1, sizeof *vertex));
     *out = graph->count++;
-    graph->vertices[*out] = *vertex;
+    ts_vertex *added = &graph->vertices[*out];
+    *added = *vertex;
+    ts_digest_add(&added->digest, &added->node, sizeof added->node);
+    ts_digest_add(&graph->digest, &added->digest, sizeof added->digest);
+    ts_digest_add(&graph->digest, added->inputs, sizeof added->inputs);
     return TS_OK;
 }
 
@@ -39,6 +43,13 @@ ts_status ts_dag_apply(ts_dag *graph, const ts_op *op, const void *parameters,
             return ts_fail(TS_ERR_ARGUMENT, "the result, %s, is past the limit of 2^48 elements",
                            ts_shape_label(&vertex.node.output).text);
     return append(graph, &vertex, out);
+}
+
+void ts_dag_name(ts_dag *graph, int64_t value, const char name[TS_MAX_NAME_BYTES])
+{
+    memcpy(graph->vertices[value].name, name, TS_MAX_NAME_BYTES);
+    ts_digest_word(&graph->digest, (uint64_t)value);
+    ts_digest_add(&graph->digest, name, TS_MAX_NAME_BYTES);
 }
 
 void ts_dag_release(ts_dag *graph)

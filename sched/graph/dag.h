@@ -2,20 +2,26 @@
 #ifndef TS_GRAPH_DAG_H
 #define TS_GRAPH_DAG_H
 
+#include <tilespill/graph.h>
+
+#include "core/digest.h"
 #include "ops/op.h"
 
 #define TS_MAX_VALUES 65536
 
-/* An input of the graph has no operation, and only an output shape. There is no padding. */
+/* An input of the graph has no operation, and only an output shape. */
 typedef struct ts_vertex {
     ts_node node;
     int64_t inputs[TS_MAX_INPUTS];
+    ts_digest digest;             /* of the node alone */
+    char name[TS_MAX_NAME_BYTES]; /* may be empty */
 } ts_vertex;
 
 /* Starts zeroed. */
 typedef struct ts_dag {
     ts_vertex *vertices;
     int64_t count, capacity;
+    ts_digest digest; /* of all the vertices and their names */
 } ts_dag;
 
 /* A tensor is a value or its gradient. */
@@ -45,6 +51,8 @@ ts_status ts_dag_input(ts_dag *graph, const ts_shape *shape, int64_t *out);
 ts_status ts_dag_apply(ts_dag *graph, const ts_op *op, const void *parameters,
                        size_t parameter_bytes, const int64_t *inputs, int input_count,
                        int64_t *out);
+
+void ts_dag_name(ts_dag *graph, int64_t value, const char name[TS_MAX_NAME_BYTES]);
 
 void ts_dag_release(ts_dag *graph);
 

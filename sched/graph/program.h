@@ -1,17 +1,20 @@
-/* What one tile goes through in a stage: kernel launches over buffers.
+/* What one tile goes through in a stage: kernel launches and copies over buffers.
  *
  * Tiles are cut from the stage's *anchor*: its output, or the input of a final reduction. The
- * operations' rules turn a box of the anchor into a *region* for every operand on the way. */
+ * operations' rules turn a box of the anchor into a *region* for every operand on the way. A value
+ * with several uses has a region for each, and one more, their *hull*, in which it is computed. */
 #ifndef TS_GRAPH_PROGRAM_H
 #define TS_GRAPH_PROGRAM_H
 
 #include "graph/dag.h"
 
-#define TS_MAX_STAGE_NODES 12
-#define TS_MAX_REGIONS (1 + TS_MAX_INPUTS * TS_MAX_STAGE_NODES)
-#define TS_MAX_BUFFERS (2 * TS_MAX_REGIONS)
-#define TS_MAX_LAUNCHES (2 * TS_MAX_STAGE_NODES)
-#define TS_STAGE_NAME_BYTES 160
+#define TS_MAX_STAGE_NODES 44
+#define TS_MAX_STAGE_USES 128 /* the inputs of all its nodes */
+#define TS_MAX_HULLS (TS_MAX_STAGE_USES / 2)
+#define TS_MAX_REGIONS (1 + TS_MAX_STAGE_USES + TS_MAX_HULLS)
+#define TS_MAX_BUFFERS (2 * TS_MAX_REGIONS + TS_MAX_HULLS)
+#define TS_MAX_LAUNCHES (2 * (TS_MAX_STAGE_NODES + TS_MAX_STAGE_USES + TS_MAX_HULLS))
+#define TS_STAGE_NAME_BYTES 400
 
 /* The operands of a launch. Those from TS_SLOT_INPUT_GRADIENTS on, or the output in the forward
  * pass, are written. */
@@ -29,10 +32,17 @@ static inline bool ts_slot_is_written(int slot, unsigned gradients)
 }
 
 typedef struct ts_program_node {
-    ts_node node;
+    const ts_node *node;
     int output_region;
     int input_regions[TS_MAX_INPUTS];
 } ts_program_node;
+
+typedef struct ts_region {
+    const ts_shape *whole; /* of the tensor that it is part of */
+    int hull;              /* a region, or -1 */
+    bool opens;            /* it is the first of its hull's uses to be worked out */
+    bool fills;            /* it is all of its hull; tiles may not be cut so that it is less */
+} ts_region;
 
 /* A region of a tensor. One that is neither loaded nor stored lives only inside the tile. Where
  * stored regions overlap, they add up. */
@@ -42,41 +52,66 @@ typedef struct ts_buffer {
     ts_dtype dtype;
     bool loaded, stored;
     bool is_weight;
+    bool roamed;                   /* kernels reach the rest of its tensor too */
+    bool gathers;                  /* other buffers are added to it */
     bool disjoint_only;            /* tiles may not be cut so that they overlap here */
     int first_launch, last_launch; /* that use it */
 } ts_buffer;
 
+/* The type in which a stored buffer is added up. */
+static inline ts_dtype ts_buffer_sum_dtype(const ts_buffer *buffer)
+{
+    return buffer->dtype == TS_FLOAT64 ? TS_FLOAT64 : TS_FLOAT32;
+}
+
+/* A node's kernel; or, with the node -1, a copy of one region from input 0 to the output. */
 typedef struct ts_program_launch {
-    int node;
-    unsigned gradients;
-    int buffers[TS_SLOTS]; /* -1 where unused */
+    int16_t node;
+    int16_t gradients;
+    int16_t mode, region;      /* of a copy */
+    int16_t buffers[TS_SLOTS]; /* -1 where unused */
 } ts_program_launch;
 
+/* It borrows from its graph, and must not move. Only the counted entries of its arrays are set. */
 typedef struct ts_program {
-    char name[TS_STAGE_NAME_BYTES];
+    const char *suffix; /* of its name */
     ts_dtype dtype;
-    int anchor; /* a region */
+    int anchor;      /* a region */
+    bool one_device; /* its tiles cannot be shared out */
     int node_count, region_count, buffer_count, launch_count;
+    ts_node adjoint;
     ts_program_node nodes[TS_MAX_STAGE_NODES];
-    ts_shape shapes[TS_MAX_REGIONS]; /* of the tensor that each region is part of */
+    ts_region regions[TS_MAX_REGIONS];
     ts_buffer buffers[TS_MAX_BUFFERS];
     ts_program_launch launches[TS_MAX_LAUNCHES];
 } ts_program;
 
-/* Values in order. Each but the last has one use, by a later one, and is not used as a weight. */
+/* Values in order. Each but the last, its *root*, has only plain uses, all by later ones. If any
+ * has several, no operation of the stage rearranges. */
 typedef struct ts_stage {
     int count;
-    int64_t values[TS_MAX_STAGE_NODES];
+    const int32_t *values;
 } ts_stage;
 
-void ts_program_forward(const ts_dag *graph, const ts_stage *stage, ts_dtype dtype,
-                        ts_program *out);
+static inline int32_t ts_stage_root(ts_stage stage)
+{
+    return stage.values[stage.count - 1];
+}
 
-/* Recomputes what the kernels read, and pushes back the tile's share of the output's gradient.
- * `wanted` says by value whether its gradient is needed. The first node does not give the
- * gradients of the inputs in `except`. */
-void ts_program_backward(const ts_dag *graph, const ts_stage *stage, const bool *wanted,
-                         unsigned except, ts_dtype dtype, ts_program *out);
+/* Whether a node can take this input straight from another node's tile. */
+bool ts_use_is_plain(const ts_node *node, int input);
+
+void ts_program_forward(const ts_dag *graph, ts_stage stage, ts_dtype dtype, ts_program *out);
+
+typedef struct ts_backward {
+    const uint8_t *gradients; /* by value: the inputs whose gradients it gives */
+    unsigned except;          /* those that the first node leaves out after all */
+    bool loads_root;          /* where that is read, in place of recomputing it */
+} ts_backward;
+
+/* Recomputes what the kernels read, and pushes back the tile's share of the output's gradient. */
+void ts_program_backward(const ts_dag *graph, ts_stage stage, ts_backward backward, ts_dtype dtype,
+                         ts_program *out);
 
 /* The gradient of input 0 of a value whose operation has an adjoint, with no overlap to add. */
 void ts_program_adjoint(const ts_dag *graph, int64_t value, ts_dtype dtype, ts_program *out);
@@ -84,10 +119,24 @@ void ts_program_adjoint(const ts_dag *graph, int64_t value, ts_dtype dtype, ts_p
 /* Loads a tensor and stores it again as float32 tiles. */
 void ts_program_copy(const ts_dag *graph, int64_t tensor, ts_program *out);
 
+static inline const ts_shape *ts_program_anchor(const ts_program *program)
+{
+    return program->regions[program->anchor].whole;
+}
+
 /* The regions of the tile that is `anchor`. */
 void ts_program_regions(const ts_program *program, const ts_box *anchor, ts_box *out);
 
-/* A launch's tile among those regions. Its output box may be empty, and then it does not run. */
-ts_tile ts_program_tile(const ts_program *program, int launch, const ts_box *regions);
+/* Whether a region that has a hull is all of it in this tile. */
+bool ts_program_fills(const ts_program *program, int region, const ts_box *regions);
+
+/* Whether the program can run on a tile: it keeps to each node's grain, and fills what must be. */
+bool ts_program_allows(const ts_program *program, const ts_box *regions);
+
+/* A kernel launch's tile among those regions. With an empty output box it does not run. */
+void ts_program_tile(const ts_program *program, int launch, const ts_box *regions, ts_tile *out);
+
+/* "conv > relu backward". */
+void ts_program_name(const ts_program *program, char out[TS_STAGE_NAME_BYTES]);
 
 #endif

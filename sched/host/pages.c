@@ -21,6 +21,16 @@ ts_status ts_pages_allocate(int64_t bytes, void **out)
     return TS_OK;
 }
 
+ts_status ts_pages_resize(void **memory, int64_t old_bytes, int64_t bytes)
+{
+    void *moved = mremap(*memory, (size_t)old_bytes, (size_t)bytes, MREMAP_MAYMOVE);
+    if (moved == MAP_FAILED)
+        return ts_fail(TS_ERR_MEMORY, "the system refused %s of host memory",
+                       ts_bytes_label(bytes).text);
+    *memory = moved;
+    return TS_OK;
+}
+
 void ts_pages_release(void *memory, int64_t bytes)
 {
     if (memory)

@@ -6,6 +6,9 @@
 
 /* The memory is page-aligned, and absent in a forked child. */
 ts_status ts_pages_allocate(int64_t bytes, void **out);
+
+/* Keeps the contents, and may move them. After a failure the memory is as it was. */
+ts_status ts_pages_resize(void **memory, int64_t old_bytes, int64_t bytes);
 void ts_pages_release(void *memory, int64_t bytes);
 
 /* Asks for huge pages under memory of the caller's that is about to be overwritten. A fresh result

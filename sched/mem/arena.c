@@ -65,6 +65,25 @@ ts_status ts_arena_reserve(ts_arena *arena, const int64_t bytes_by_tag[TS_TAGS])
     return TS_OK;
 }
 
+ts_status ts_arena_resize(ts_arena *arena, int64_t bytes)
+{
+    ts_device *device = arena->device;
+    if (device)
+        TS_TRY(device->ops->enter(device));
+    if (device && !arena->pin_refused)
+        device->ops->unpin(device, arena->memory);
+    void *memory = arena->memory;
+    ts_status status = ts_pages_resize(&memory, arena->bytes, bytes);
+    arena->memory = memory;
+    arena->bytes = status == TS_OK ? bytes : arena->bytes;
+    if (device) {
+        arena->pin_refused = !device->ops->pin(device, memory, ts_pages_size(arena->bytes));
+        device->ops->leave(device);
+    }
+    book(arena, (const int64_t[TS_TAGS]){ 0 });
+    return status;
+}
+
 void ts_arena_release(ts_arena *arena)
 {
     if (!arena->memory)

@@ -38,6 +38,9 @@ typedef struct ts_arena {
  * if it is large enough, and otherwise released first, so the two never add up. */
 ts_status ts_arena_reserve(ts_arena *arena, const int64_t bytes_by_tag[TS_TAGS]);
 
+/* Changes the size of host memory that is held, and keeps its contents. */
+ts_status ts_arena_resize(ts_arena *arena, int64_t bytes);
+
 /* Queued work must be done with the memory. */
 void ts_arena_release(ts_arena *arena);
 

@@ -25,7 +25,7 @@ typedef struct ts_node {
 } ts_node;
 
 /* A node's work on one tile, in global coordinates. The output box is never empty. An input box is
- * empty where the tile sees only padding. */
+ * empty where the tile sees only padding, and unset past the node's inputs. */
 typedef struct ts_tile {
     const ts_node *node;
     unsigned gradients; /* the inputs whose gradients are wanted; none in the forward pass */
@@ -53,6 +53,9 @@ typedef struct ts_tile_call {
 /* A workspace that no budget holds, for a tile that a kernel could only run very slowly. The
  * planner then cuts smaller ones. */
 #define TS_WORKSPACE_REFUSED ((int64_t)1 << 60)
+
+/* The grain of an axis that every tile must hold all of. */
+#define TS_GRAIN_WHOLE INT64_MAX
 
 typedef struct ts_kernels {
     /* The bytes that run() needs: the same for tiles of the same signature. It takes no device

@@ -15,7 +15,7 @@ static int32_t append(ts_builder *builder, void *array, int64_t *count, int64_t 
     if (builder->status == TS_OK && *count + item_count > INT32_MAX)
         builder->status =
             ts_fail(TS_ERR_MEMORY, "the plan has too many steps; raise the device budget");
-    if (builder->status == TS_OK)
+    if (builder->status == TS_OK && *count + item_count > *capacity)
         builder->status = ts_reserve(array, capacity, *count + item_count, size);
     if (builder->status != TS_OK)
         return 0;
@@ -47,16 +47,18 @@ ts_ref ts_builder_block(ts_builder *builder, ts_block block)
     return (ts_ref){ APPEND(builder, builder->plan->blocks, &block, 1), block.box };
 }
 
-ts_ref ts_builder_host_block(ts_builder *builder, int64_t tensor, ts_dtype dtype, const ts_box *box)
+ts_ref ts_builder_shelf_block(ts_builder *builder, ts_shelf shelf, int64_t offset, int64_t tensor,
+                              ts_dtype dtype, const ts_box *box)
 {
-    ts_block block = { .offset = builder->plan->host_bytes,
-                       .owner.device = -1,
+    ts_block block = { .offset = offset,
+                       .owner.device = shelf == TS_SHELF_DEVICE ? 0 : -1,
                        .tensor = (int32_t)tensor,
                        .box = ts_builder_box(builder, box),
-                       .space = TS_TIER_HOST,
+                       .space = (uint8_t)(TS_SPACE_SHELF + shelf),
                        .dtype = (uint8_t)dtype };
-    builder->plan->host_bytes +=
-        ts_round_up(ts_box_volume(box) * (int64_t)ts_dtype_size(dtype), TS_SLOT_ALIGNMENT);
+    int64_t bytes = ts_box_volume(box) * (int64_t)ts_dtype_size(dtype);
+    int64_t *size = &builder->plan->shelf_bytes[shelf];
+    *size = ts_max(*size, offset + ts_round_up(bytes, TS_SLOT_ALIGNMENT));
     return ts_builder_block(builder, block);
 }
 
@@ -139,14 +141,16 @@ void ts_builder_step(ts_builder *builder, ts_step step, const ts_access *accesse
     APPEND(builder, builder->history, known, 1);
     builder->strand.step_count++;
 
+    ts_ref refs[TS_MOST_REFS];
     for (int i = 0; i < count; i++) {
-        APPEND(builder, plan->refs, &accesses[i].ref, 1);
+        refs[i] = accesses[i].ref;
         ts_hazard *hazard = accesses[i].hazard;
         if (hazard)
             hazard->last[step.lane] = number;
         if (hazard && ts_step_writes(&step, i))
             hazard->writer = number;
     }
+    APPEND(builder, plan->refs, refs, count);
 }
 
 void ts_builder_copy(ts_builder *builder, ts_lane lane, ts_copy_mode mode, ts_access to,

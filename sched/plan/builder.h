@@ -28,6 +28,7 @@ typedef struct ts_builder {
     ts_plan *plan;
     ts_status status;
     int32_t phase;
+    int64_t shelf_tops[TS_SHELVES]; /* no tensor that outlasts a stage lies above these */
     ts_strand strand;
     ts_progress lanes[TS_LANES];   /* at the end of each */
     TS_ARRAY(ts_progress) history; /* after each step of the strand */
@@ -40,9 +41,8 @@ void ts_builder_stage(ts_builder *builder, const ts_stage_summary *summary);
 /* Returns the whole of the new block. */
 ts_ref ts_builder_block(ts_builder *builder, ts_block block);
 
-/* A block of the host tier that lasts to the end of the plan. */
-ts_ref ts_builder_host_block(ts_builder *builder, int64_t tensor, ts_dtype dtype,
-                             const ts_box *box);
+ts_ref ts_builder_shelf_block(ts_builder *builder, ts_shelf shelf, int64_t offset, int64_t tensor,
+                              ts_dtype dtype, const ts_box *box);
 
 /* Steps go between these two. Within a phase, devices come in order, each at most once. */
 void ts_builder_begin_strand(ts_builder *builder, int device);

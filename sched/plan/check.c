@@ -9,7 +9,8 @@ static ts_status check_budgets(const ts_plan *plan, const ts_machine *machine)
         return ts_fail(TS_ERR_INTERNAL, "faulty plan: it uses %d devices", plan->device_count);
     for (int device = 0; device < plan->device_count; device++) {
         int64_t by_tag[TS_TAGS];
-        int64_t bytes = ts_plan_needs(plan, TS_TIER_DEVICE, device, by_tag);
+        int64_t bytes = ts_plan_needs(plan, TS_TIER_DEVICE, device, by_tag) +
+                        plan->shelf_bytes[TS_SHELF_DEVICE];
         if (bytes > machine->budget_bytes)
             return ts_fail(TS_ERR_INTERNAL, "faulty plan: its peak of %s is over the budget",
                            ts_bytes_label(bytes).text);
@@ -17,22 +18,26 @@ static ts_status check_budgets(const ts_plan *plan, const ts_machine *machine)
     return TS_OK;
 }
 
+static int64_t size_of_space(const ts_plan *plan, const ts_block *block)
+{
+    int64_t by_tag[TS_TAGS];
+    if (!ts_block_is_slot(block))
+        return plan->shelf_bytes[block->space - TS_SPACE_SHELF];
+    return ts_plan_needs(plan, block->space == TS_SPACE_ARENA ? TS_TIER_DEVICE : TS_TIER_PINNED,
+                         block->owner.device, by_tag);
+}
+
 static ts_status check_blocks(const ts_plan *plan)
 {
-    int64_t host_end = 0;
     for (int64_t i = 0; i < plan->blocks.count; i++) {
         const ts_block *block = &plan->blocks.at[i];
         if (block->space == TS_SPACE_OPERAND)
             continue;
-        int64_t by_tag[TS_TAGS];
         ts_span bytes = ts_plan_block_bytes(plan, block);
-        if (bytes.begin < (block->space == TS_TIER_HOST ? host_end : 0) ||
-            bytes.begin % TS_SLOT_ALIGNMENT ||
-            bytes.end > ts_plan_needs(plan, block->space, block->owner.device, by_tag))
+        if (bytes.begin < 0 || bytes.begin % TS_SLOT_ALIGNMENT ||
+            bytes.end > size_of_space(plan, block))
             return ts_fail(TS_ERR_INTERNAL, "faulty plan: block %lld is out of place",
                            (long long)i);
-        if (block->space == TS_TIER_HOST)
-            host_end = bytes.end;
     }
     return TS_OK;
 }
@@ -60,6 +65,16 @@ static bool is_dense(const checker *c, ts_ref ref)
     return true;
 }
 
+static bool is_reachable(const checker *c, const ts_step *step, const ts_block *block)
+{
+    if (step->kind == TS_STEP_TRANSFER)
+        return ts_block_is_slot(block) || block->space == TS_SPACE_SHELF + TS_SHELF_HOST;
+    if (block->space == TS_SPACE_DISK && step->kind != TS_STEP_COPY)
+        return false;
+    bool on_device = block->space != TS_SPACE_STAGING && block->owner.device >= 0;
+    return c->machine->traits.in_place || on_device == (step->lane != TS_LANE_HOST);
+}
+
 static ts_status check_ref(const checker *c, int64_t index, int device, ts_ref ref)
 {
     const ts_step *step = &c->plan->steps.at[index];
@@ -70,18 +85,18 @@ static ts_status check_ref(const checker *c, int64_t index, int device, ts_ref r
         return ts_check_fail(index, "reaches outside a block");
     if (block->owner.device >= 0 && block->owner.device != device)
         return ts_check_fail(index, "uses another device's block");
-    if (step->kind != TS_STEP_COPY && !is_dense(c, ref))
+    ts_rows rows;
+    bool in_rows = step->kind == TS_STEP_TRANSFER && !ts_block_is_slot(block) &&
+                   ts_rows_of(&frame, &box, &rows);
+    if (step->kind != TS_STEP_COPY && !in_rows && !is_dense(c, ref))
         return ts_check_fail(index, "needs a dense operand");
     if (step->kind == TS_STEP_LAUNCH && block->tensor >= 0 &&
         ts_box_volume(&box) > c->machine->traits.max_tile_elements)
         return ts_check_fail(index, "has an operand too large for a kernel");
 
-    bool on_device = block->space == TS_TIER_DEVICE ||
-                     (block->space == TS_SPACE_OPERAND && block->owner.device >= 0);
-    bool reachable = step->kind == TS_STEP_TRANSFER
-                         ? ts_block_is_slot(block)
-                         : c->machine->traits.in_place || on_device == (step->lane != TS_LANE_HOST);
-    return reachable ? TS_OK : ts_check_fail(index, "uses memory that its lane cannot reach");
+    return is_reachable(c, step, block)
+               ? TS_OK
+               : ts_check_fail(index, "uses memory that its lane cannot reach");
 }
 
 static ts_status check_step(const checker *c, int64_t index, int device)
@@ -89,7 +104,7 @@ static ts_status check_step(const checker *c, int64_t index, int device)
     const ts_plan *plan = c->plan;
     const ts_step *step = &plan->steps.at[index];
     const ts_ref *refs = &plan->refs.at[step->first_ref];
-    for (int i = 0; i < step->ref_count; i++)
+    for (int i = 0; i < ts_min(step->ref_count, TS_REF_WHOLE); i++)
         if (refs[i].block >= 0)
             TS_TRY(check_ref(c, index, device, refs[i]));
     if (step->kind == TS_STEP_LAUNCH || step->ref_count == 1)
@@ -101,9 +116,12 @@ static ts_status check_step(const checker *c, int64_t index, int device)
     ts_box from_box = ts_plan_box(plan, refs[TS_REF_FROM].box);
     if (to->tensor != from->tensor || !ts_box_equal(&to_box, &from_box))
         return ts_check_fail(index, "copies between different tensors or boxes");
-    if (step->kind == TS_STEP_TRANSFER && (to->dtype != from->dtype || to->space == from->space))
+    if (step->kind == TS_STEP_TRANSFER &&
+        (to->dtype != from->dtype ||
+         (to->space == TS_SPACE_ARENA) == (from->space == TS_SPACE_ARENA)))
         return ts_check_fail(index, "is not a plain transfer to or from the device");
-    if (step->kind == TS_STEP_COPY && step->mode == TS_COPY_ADD && to->dtype != TS_FLOAT32)
+    if (step->kind == TS_STEP_COPY && step->mode == TS_COPY_ADD &&
+        ts_dtype_size(to->dtype) < sizeof(float))
         return ts_check_fail(index, "adds in less than float32");
     return TS_OK;
 }

@@ -12,12 +12,13 @@ ts_status ts_check_tensors(const ts_plan *plan, const ts_request *request);
 
 static inline bool ts_block_is_slot(const ts_block *block)
 {
-    return block->space == TS_TIER_DEVICE || block->space == TS_TIER_PINNED;
+    return block->space == TS_SPACE_ARENA || block->space == TS_SPACE_STAGING;
 }
 
 static inline bool ts_step_reads(const ts_step *step, int ref)
 {
-    return !ts_step_writes(step, ref) || (step->kind == TS_STEP_COPY && step->mode == TS_COPY_ADD);
+    return !ts_step_writes(step, ref) || ref == TS_REF_WHOLE_GRADIENT ||
+           (step->kind == TS_STEP_COPY && step->mode == TS_COPY_ADD);
 }
 
 static inline ts_status ts_check_fail(int64_t step, const char *fault)

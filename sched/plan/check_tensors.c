@@ -7,6 +7,7 @@
 typedef struct tensor_state {
     int64_t unwritten; /* elements, before the current phase */
     bool read_only;
+    bool moved_in, evicted;      /* of a shelf */
     int32_t read_in, written_in; /* a phase + 1 */
 } tensor_state;
 
@@ -24,6 +25,7 @@ typedef struct checker {
     const ts_plan *plan;
     tensor_state *tensors; /* by block */
     TS_ARRAY(store) writes;
+    TS_ARRAY(int32_t) tenants; /* the blocks on shelves that are alive */
 } checker;
 
 /* A run of writes to one tensor, and a binary tree over it. Tiles come in order, so the hull of a
@@ -74,6 +76,48 @@ static ts_status check_writes(const ts_plan *plan, const store *writes, int64_t 
     return status;
 }
 
+static bool is_on_shelf(const ts_block *block)
+{
+    return !ts_block_is_slot(block) && block->space != TS_SPACE_OPERAND;
+}
+
+/* Ends the lives of the blocks that this one lies over. False if its phase still uses one. */
+static bool evict_under(checker *c, int32_t index, int32_t phase)
+{
+    const ts_block *block = &c->plan->blocks.at[index];
+    ts_span bytes = ts_plan_block_bytes(c->plan, block);
+    for (int64_t i = c->tenants.count - 1; i >= 0; i--) {
+        const ts_block *old = &c->plan->blocks.at[c->tenants.at[i]];
+        ts_span taken = ts_plan_block_bytes(c->plan, old);
+        if (old->space != block->space ||
+            ts_max(taken.begin, bytes.begin) >= ts_min(taken.end, bytes.end))
+            continue;
+        tensor_state *state = &c->tensors[c->tenants.at[i]];
+        if (state->read_in == phase + 1 || state->written_in == phase + 1)
+            return false;
+        state->evicted = true;
+        c->tenants.at[i] = c->tenants.at[--c->tenants.count];
+    }
+    return true;
+}
+
+static ts_status check_tenancy(checker *c, int32_t block, int32_t phase, int64_t step)
+{
+    tensor_state *tensor = &c->tensors[block];
+    if (tensor->evicted || (!tensor->moved_in && !evict_under(c, block, phase)))
+        return ts_check_fail(step, "uses a tensor that overlaps another on its shelf");
+    if (!tensor->moved_in)
+        TS_TRY_PUSH(c->tenants, block);
+    tensor->moved_in = true;
+    return TS_OK;
+}
+
+static bool is_alone_in_phase(const ts_plan *plan, const ts_strand *strand)
+{
+    const ts_strand *last = &plan->strands.at[plan->strands.count - 1];
+    return strand->device == 0 && (strand == last || strand[1].phase != strand->phase);
+}
+
 static ts_status check_step(checker *c, const ts_strand *strand, int64_t index)
 {
     const ts_step *step = &c->plan->steps.at[index];
@@ -82,6 +126,8 @@ static ts_status check_step(checker *c, const ts_strand *strand, int64_t index)
         if (ref.block < 0 || ts_block_is_slot(&c->plan->blocks.at[ref.block]))
             continue;
         tensor_state *tensor = &c->tensors[ref.block];
+        if (is_on_shelf(&c->plan->blocks.at[ref.block]))
+            TS_TRY(check_tenancy(c, ref.block, strand->phase, index));
         bool writes = ts_step_writes(step, i);
         *(writes ? &tensor->written_in : &tensor->read_in) = strand->phase + 1;
         if (tensor->written_in == tensor->read_in)
@@ -90,7 +136,9 @@ static ts_status check_step(checker *c, const ts_strand *strand, int64_t index)
             return ts_check_fail(index, "reads a tensor that is only partly written");
         if (writes && tensor->read_only)
             return ts_check_fail(index, "writes to one of the caller's inputs");
-        if (!writes)
+        if (i == TS_REF_WHOLE_GRADIENT && !is_alone_in_phase(c->plan, strand))
+            return ts_check_fail(index, "adds anywhere in a tensor while other devices run");
+        if (!writes || i == TS_REF_WHOLE_GRADIENT) /* a far addition waits for all the others */
             continue;
         TS_TRY(ts_reserve(&c->writes.at, &c->writes.capacity, c->writes.count + 1, sizeof(store)));
         int32_t team = ts_step_reads(step, i) ? strand->device * TS_LANES + step->lane : MEETS_NONE;
@@ -126,6 +174,46 @@ static ts_status end_phase(checker *c)
     return TS_OK;
 }
 
+/* The first block that is a checkpoint's tensor at its place, or -1. */
+static int32_t find_kept(const ts_plan *plan, const ts_kept *kept)
+{
+    for (int32_t i = 0; i < plan->blocks.count; i++) {
+        const ts_block *block = &plan->blocks.at[i];
+        if (block->space == TS_SPACE_SHELF + kept->shelf && block->offset == kept->offset &&
+            block->tensor == ts_value_tensor(kept->value))
+            return i;
+    }
+    return -1;
+}
+
+static ts_status inherit(checker *c, const ts_checkpoint *checkpoint)
+{
+    for (int64_t i = 0; checkpoint && i < checkpoint->roots.count; i++) {
+        const ts_kept *kept = &checkpoint->roots.at[i];
+        int32_t block = kept->shelf == TS_SHELVES ? -1 : find_kept(c->plan, kept);
+        if (block < 0)
+            continue;
+        c->tensors[block] = (tensor_state){ .read_only = true };
+        TS_TRY(check_tenancy(c, block, 0, 0));
+    }
+    return TS_OK;
+}
+
+static ts_status check_bequest(const checker *c)
+{
+    const ts_checkpoint *checkpoint = &c->plan->checkpoint;
+    for (int64_t i = 0; i < checkpoint->roots.count; i++) {
+        const ts_kept *kept = &checkpoint->roots.at[i];
+        if (kept->shelf == TS_SHELVES)
+            continue;
+        int32_t block = find_kept(c->plan, kept);
+        if (block < 0 || c->tensors[block].unwritten > 0 || c->tensors[block].evicted)
+            return ts_fail(TS_ERR_INTERNAL, "faulty plan: value %d is not whole in its checkpoint",
+                           (int)kept->value);
+    }
+    return TS_OK;
+}
+
 static ts_status check_phases(checker *c, const ts_request *request)
 {
     const ts_plan *plan = c->plan;
@@ -136,6 +224,7 @@ static ts_status check_phases(checker *c, const ts_request *request)
             block->space == TS_SPACE_OPERAND && !request->operands[block->offset].is_result;
         c->tensors[i] = (tensor_state){ given ? 0 : ts_box_volume(&box), .read_only = given };
     }
+    TS_TRY(inherit(c, request->checkpoint));
 
     for (int64_t s = 0; s < plan->strands.count; s++) {
         const ts_strand *strand = &plan->strands.at[s];
@@ -149,7 +238,7 @@ static ts_status check_phases(checker *c, const ts_request *request)
         if (plan->blocks.at[i].space == TS_SPACE_OPERAND && c->tensors[i].unwritten > 0)
             return ts_fail(TS_ERR_INTERNAL, "faulty plan: part of operand %d is never written",
                            (int)plan->blocks.at[i].offset);
-    return TS_OK;
+    return check_bequest(c);
 }
 
 ts_status ts_check_tensors(const ts_plan *plan, const ts_request *request)
@@ -158,5 +247,6 @@ ts_status ts_check_tensors(const ts_plan *plan, const ts_request *request)
     ts_status status = c.tensors ? check_phases(&c, request) : TS_ERR_MEMORY;
     ts_free(c.tensors);
     ts_free(c.writes.at);
+    ts_free(c.tenants.at);
     return status;
 }

@@ -7,6 +7,7 @@
 
 /* Starting a run of contiguous memory costs about as much as moving this much of it. */
 #define RUN_START_BYTES 256.0
+#define DISK_RUN_START_BYTES 16384.0
 
 /* How much faster the cache is than memory. */
 #define CACHE_SPEEDUP 4.0
@@ -50,72 +51,91 @@ static double travel_seconds(const ts_stage_problem *problem, const ts_tiling *t
 {
     const ts_device_traits *traits = &problem->machine->traits;
     const ts_placement *placement = &tiling->placements[buffer];
-    const ts_shape *whole = &problem->program.shapes[problem->program.buffers[buffer].region];
+    const ts_shape *whole = problem->program.regions[problem->program.buffers[buffer].region].whole;
     double bytes = mean_bytes(problem, tiling, buffer);
     if (placement->direct) /* only a cache is fed any differently from the arena */
         return traits->cache_bytes ? placement->visits * bytes / traits->memory_bytes_per_s : 0;
 
     double rate = storage->on_device ? traits->memory_bytes_per_s / 2 : traits->link_bytes_per_s;
-    bytes *= 1 + RUN_START_BYTES / run_bytes(whole, storage, placement->mean);
+    double start = storage->on_disk ? DISK_RUN_START_BYTES : RUN_START_BYTES;
+    bytes *= 1 + start / run_bytes(whole, storage, placement->mean);
+    rate = storage->on_disk ? TS_DISK_BYTES_PER_S : rate;
     return placement->visits * (bytes / rate + traits->launch_s);
+}
+
+double ts_cost_tile_seconds(const ts_program *program, const ts_device_traits *traits,
+                            const ts_box *regions, const ts_tile_load *load, double share)
+{
+    double flops = 0;
+    double bytes = 3 * load->summed_bytes;
+    for (int l = 0; l < program->launch_count; l++) {
+        const ts_program_launch *launch = &program->launches[l];
+        double operands = 0;
+        for (int slot = 0; slot < TS_SLOTS; slot++)
+            operands += launch->buffers[slot] >= 0 ? load->bytes[launch->buffers[slot]] : 0;
+        /* What one launch has written is in the cache for the next, if there is room for both. */
+        double cached = fmin((double)traits->cache_bytes / (2 * operands + 1), 1);
+        bytes += operands * (1 - cached + cached / CACHE_SPEEDUP);
+        if (launch->node < 0)
+            continue;
+        ts_tile tile;
+        ts_program_tile(program, l, regions, &tile);
+        flops += ts_box_volume(&tile.output) > 0 ? tile.node->op->flops(&tile) : 0;
+    }
+    return share * flops / traits->flops_per_s + program->launch_count * traits->launch_s +
+           bytes / traits->memory_bytes_per_s;
+}
+
+double ts_cost_overlap(const ts_device_traits *traits, double compute_seconds,
+                       double travel_seconds, int64_t tiles, int devices)
+{
+    /* One worker packs and unpacks, so the two directions add up. Where they overlap computing,
+     * the shorter of the two still shows for the first and last tile. */
+    double turns = (double)ts_ceil_div(tiles, devices);
+    double seconds = (compute_seconds + travel_seconds) * turns;
+    if (!traits->in_place)
+        seconds = fmax(compute_seconds, travel_seconds) * turns +
+                  fmin(compute_seconds, travel_seconds) * (1 + UNHIDDEN * (turns - 1));
+    return seconds / (double)tiles + (devices - 1) * DEVICE_LAUNCHES * traits->launch_s;
 }
 
 /* The launches of a tile in the middle of the grid. */
 static double tile_seconds(const ts_stage_problem *problem, const ts_tiling *tiling)
 {
     const ts_program *program = &problem->program;
-    const ts_device_traits *traits = &problem->machine->traits;
+    const ts_shape *whole = ts_program_anchor(program);
     ts_box anchor = { .rank = tiling->tile.rank };
     for (int axis = 0; axis < anchor.rank; axis++)
         anchor.span[axis] = ts_cut_span(tiling->tile.size[axis], (tiling->grid.size[axis] - 1) / 2,
-                                        program->shapes[program->anchor].size[axis]);
+                                        whole->size[axis]);
     ts_box regions[TS_MAX_REGIONS];
     ts_program_regions(program, &anchor, regions);
 
-    double flops = 0;
-    double bytes = 0;
-    for (int launch = 0; launch < program->launch_count; launch++) {
-        ts_tile tile = ts_program_tile(program, launch, regions);
-        flops += ts_box_volume(&tile.output) > 0 ? tile.node->op->flops(&tile) : 0;
-        for (int slot = 0; slot < TS_SLOTS; slot++)
-            if (program->launches[launch].buffers[slot] >= 0)
-                bytes += mean_bytes(problem, tiling, program->launches[launch].buffers[slot]);
+    ts_tile_load load;
+    load.summed_bytes = 0;
+    for (int b = 0; b < program->buffer_count; b++) {
+        load.bytes[b] = mean_bytes(problem, tiling, b);
+        load.summed_bytes += tiling->placements[b].sums.count ? load.bytes[b] : 0;
     }
-    for (int b = 0; b < program->buffer_count; b++)
-        bytes += tiling->placements[b].sums.count ? 3 * mean_bytes(problem, tiling, b) : 0;
-
     /* The tiles at the far edges are smaller than this one. */
-    flops *= (double)ts_shape_volume(&program->shapes[program->anchor]) /
-             (double)(ts_box_volume(&anchor) * tiling->tiles);
-    double cached = fmin((double)traits->cache_bytes / (double)(tiling->footprint_bytes + 1), 1);
-    return flops / traits->flops_per_s + program->launch_count * traits->launch_s +
-           bytes * (1 - cached + cached / CACHE_SPEEDUP) / traits->memory_bytes_per_s;
+    double share =
+        (double)ts_shape_volume(whole) / (double)(ts_box_volume(&anchor) * tiling->tiles);
+    return ts_cost_tile_seconds(program, &problem->machine->traits, regions, &load, share);
 }
 
 double ts_cost_seconds(const ts_stage_problem *problem, const ts_tiling *tiling)
 {
-    const ts_machine *machine = problem->machine;
-    double tiles = (double)tiling->tiles;
-    double compute = tiles * tile_seconds(problem, tiling);
+    double compute = (double)tiling->tiles * tile_seconds(problem, tiling);
     double travel = 0;
     for (int b = 0; b < problem->program.buffer_count; b++) {
         if (problem->program.buffers[b].loaded)
-            travel += travel_seconds(problem, tiling, b, &problem->sources[b]);
+            travel += travel_seconds(problem, tiling, b, problem->sources[b]);
         if (problem->program.buffers[b].stored)
-            travel += travel_seconds(problem, tiling, b, &problem->sinks[b]) *
+            travel += travel_seconds(problem, tiling, b, problem->sinks[b]) *
                       (tiling->placements[b].adds ? 2 : 1);
     }
-
-    /* One worker packs and unpacks, so the two directions add up. Where they overlap computing,
-     * the shorter of the two still shows for the first and last tile. */
-    double turns = (double)ts_ceil_div(tiling->tiles, tiling->devices);
-    double seconds = (compute + travel) / tiles * turns;
-    if (!machine->traits.in_place)
-        seconds =
-            (fmax(compute, travel) * turns + fmin(compute, travel) * (1 + UNHIDDEN * (turns - 1))) /
-            tiles;
-
-    return seconds + (tiling->devices - 1) * DEVICE_LAUNCHES * machine->traits.launch_s;
+    return ts_cost_overlap(&problem->machine->traits, compute, travel, tiling->tiles,
+                           tiling->devices);
 }
 
 double ts_cost_rank(double seconds, int64_t arena_bytes, int64_t budget_bytes)

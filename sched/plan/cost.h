@@ -4,11 +4,27 @@
 
 #include "plan/tiling.h"
 
+/* Between the rates of a shared file system and of a local flash disk. */
+#define TS_DISK_BYTES_PER_S 500e6
+
 /* This does not depend on the budget, so neither does the search's way down to its smallest tile.
  */
 double ts_cost_seconds(const ts_stage_problem *problem, const ts_tiling *tiling);
 
 /* What the search minimises: the time, and a little for the memory. */
 double ts_cost_rank(double seconds, int64_t arena_bytes, int64_t budget_bytes);
+
+typedef struct ts_tile_load {
+    double summed_bytes;          /* added to sums on the device */
+    double bytes[TS_MAX_BUFFERS]; /* of each buffer */
+} ts_tile_load;
+
+/* The launches of one tile, whose arithmetic is scaled by `share`. */
+double ts_cost_tile_seconds(const ts_program *program, const ts_device_traits *traits,
+                            const ts_box *regions, const ts_tile_load *load, double share);
+
+/* A stage's time, from the totals of its computing and its travelling. */
+double ts_cost_overlap(const ts_device_traits *traits, double compute_seconds,
+                       double travel_seconds, int64_t tiles, int devices);
 
 #endif

@@ -7,7 +7,7 @@
 
 static int64_t extent_of(const ts_program *program, int axis)
 {
-    const ts_shape *anchor = &program->shapes[program->anchor];
+    const ts_shape *anchor = ts_program_anchor(program);
     return axis < anchor->rank ? anchor->size[axis] : 1;
 }
 
@@ -16,9 +16,12 @@ static int64_t grain_of(const ts_program *program, int axis)
 {
     int64_t grain = 1;
     for (int n = 0; n < program->node_count; n++) {
-        const ts_node *node = &program->nodes[n].node;
-        if (node->op->grain && node->output.size[axis] == extent_of(program, axis))
-            grain = ts_max(grain, node->op->grain(node, axis));
+        const ts_node *node = program->nodes[n].node;
+        if (!node->op->grain || axis >= node->output.rank ||
+            node->output.size[axis] != extent_of(program, axis))
+            continue;
+        int64_t own = node->op->grain(node, axis);
+        grain = own == TS_GRAIN_WHOLE ? grain : ts_max(grain, own);
     }
     return grain;
 }
@@ -56,38 +59,37 @@ int ts_cut_sizes(const ts_program *program, int axis, int64_t most_tiles,
     return count;
 }
 
-static bool keeps_to_grain(const ts_node *node, const ts_box *output)
+static uint64_t signature_of(const ts_program *program, int launch, const ts_box *regions)
 {
-    if (!node->op->grain || output->rank <= CHANNELS || ts_box_volume(output) == 0)
-        return true;
-    int64_t grain = node->op->grain(node, CHANNELS);
-    ts_span span = output->span[CHANNELS];
-    return span.begin / grain == (span.end - 1) / grain ||
-           (span.begin % grain == 0 && span.end % grain == 0);
-}
-
-static uint64_t signature_of(const ts_tile *tile)
-{
-    if (tile->node->op->signature)
-        return tile->node->op->signature(tile);
-    ts_shape shapes[1 + TS_MAX_INPUTS] = { ts_box_shape(&tile->output) };
-    for (int i = 0; i < tile->node->input_count; i++)
-        shapes[1 + i] = ts_box_shape(&tile->inputs[i]);
-    return ts_hash(0, shapes, sizeof shapes);
+    const ts_program_node *placed = &program->nodes[program->launches[launch].node];
+    const ts_box *output = &regions[placed->output_region];
+    if (ts_box_volume(output) == 0)
+        return 0;
+    if (placed->node->op->signature) {
+        ts_tile tile;
+        ts_program_tile(program, launch, regions, &tile);
+        return placed->node->op->signature(&tile);
+    }
+    uint64_t signature = 1;
+    for (int i = -1; i < placed->node->input_count; i++) {
+        const ts_box *box = i < 0 ? output : &regions[placed->input_regions[i]];
+        for (int axis = 0; axis < box->rank; axis++)
+            signature = (signature + (uint64_t)ts_span_size(box->span[axis])) * 0x9e3779b97f4a7c15U;
+    }
+    return signature;
 }
 
 /* Notes the tile if it is a new kind. Returns whether the cut is still usable. */
 static bool note_tile(const ts_program *program, const ts_box *regions, int64_t position,
                       uint64_t *signatures, ts_cut *cut)
 {
+    if (!ts_program_allows(program, regions))
+        return false;
     uint64_t signature = 0;
-    for (int launch = 0; launch < program->launch_count; launch++) {
-        ts_tile tile = ts_program_tile(program, launch, regions);
-        if (!keeps_to_grain(tile.node, &tile.output))
-            return false;
-        uint64_t own = ts_box_volume(&tile.output) > 0 ? signature_of(&tile) : 0;
-        signature = ts_hash(signature, &own, sizeof own);
-    }
+    for (int launch = 0; launch < program->launch_count; launch++)
+        if (program->launches[launch].node >= 0)
+            signature = ts_digest_mix(signature + signature_of(program, launch, regions) + 1,
+                                      0xd1b54a32d192ed03U);
     for (int i = cut->shape_count - 1; i >= 0; i--)
         if (signatures[i] == signature)
             return true;
@@ -122,11 +124,10 @@ static void note_region(const ts_box *box, bool first, trail *t, ts_cut_region *
     t->previous = *box;
 }
 
-static bool sweep(const ts_program *program, int axis, ts_cut *cut)
+static bool sweep(const ts_program *program, int axis, trail *trails, ts_cut *cut)
 {
-    ts_box anchor = ts_box_whole(&program->shapes[program->anchor]);
+    ts_box anchor = ts_box_whole(ts_program_anchor(program));
     ts_box regions[TS_MAX_REGIONS];
-    trail trails[TS_MAX_REGIONS] = { 0 };
     uint64_t signatures[TS_MAX_CUT_SHAPES] = { 0 };
     for (int64_t position = 0; position < cut->count; position++) {
         anchor.span[axis] = ts_cut_span(cut->size, position, extent_of(program, axis));
@@ -143,7 +144,7 @@ static bool sweep(const ts_program *program, int axis, ts_cut *cut)
             region->mean[i] /= (double)cut->count;
         region->disjoint = !trails[r].overlaps && !region->repeats;
         region->covers =
-            !trails[r].overlaps && trails[r].volume == ts_shape_volume(&program->shapes[r]);
+            !trails[r].overlaps && trails[r].volume == ts_shape_volume(program->regions[r].whole);
     }
     for (const ts_buffer *b = program->buffers; b < program->buffers + program->buffer_count; b++)
         if (b->disjoint_only && !cut->regions[b->region].disjoint)
@@ -154,11 +155,15 @@ static bool sweep(const ts_program *program, int axis, ts_cut *cut)
 ts_status ts_cut_create(const ts_program *program, int axis, int64_t size, ts_cut **out)
 {
     ts_cut *cut = ts_calloc(1, sizeof *cut + (size_t)program->region_count * sizeof *cut->regions);
-    *out = cut;
-    if (!cut)
+    trail *trails = cut ? ts_calloc((size_t)program->region_count, sizeof *trails) : NULL;
+    *out = trails ? cut : NULL;
+    if (!trails) {
+        ts_free(cut);
         return TS_ERR_MEMORY;
+    }
     cut->size = size;
     cut->count = ts_ceil_div(extent_of(program, axis), size);
-    cut->usable = sweep(program, axis, cut);
+    cut->usable = sweep(program, axis, trails, cut);
+    ts_free(trails);
     return TS_OK;
 }

@@ -1,79 +1,168 @@
 #include "plan/flow.h"
 
-#include "core/alloc.h"
+#include "core/integer.h"
 
 bool ts_flow_is_result(const ts_flow *flow, int64_t tensor)
 {
     return flow->operands[tensor] >= 0 && flow->request->operands[flow->operands[tensor]].is_result;
 }
 
-static void trace_backward(ts_flow *flow)
+bool ts_flow_is_given(const ts_flow *flow, int64_t tensor)
 {
-    const ts_dag *graph = flow->request->graph;
-    for (int64_t v = graph->count - 1; v >= 0; v--) {
-        const ts_vertex *vertex = &graph->vertices[v];
-        ts_flow_value *value = &flow->values[v];
-        int64_t gradient = ts_gradient_tensor(v);
-        value->contributions += flow->operands[gradient] >= 0 && !ts_flow_is_result(flow, gradient);
-        value->reached = value->contributions > 0;
+    return flow->operands[tensor] >= 0 && !ts_flow_is_result(flow, tensor);
+}
 
-        for (int i = 0; i < vertex->node.input_count; i++) {
+ts_dtype ts_flow_dtype(const ts_flow *flow, int64_t tensor)
+{
+    const ts_node *node = &ts_flow_vertex(flow, tensor / 2)->node;
+    if (ts_is_gradient(tensor) || !node->op)
+        return TS_FLOAT32;
+    return ts_operand_dtype(node, TS_OUTPUT, false, flow->request->precision);
+}
+
+int64_t ts_flow_bytes(const ts_flow *flow, int64_t tensor)
+{
+    int64_t elements = ts_shape_volume(&ts_flow_vertex(flow, tensor / 2)->node.output);
+    return ts_round_up(elements * (int64_t)ts_dtype_size(ts_flow_dtype(flow, tensor)),
+                       TS_SLOT_ALIGNMENT);
+}
+
+static void trace_uses(ts_flow *flow)
+{
+    for (int64_t v = flow->request->graph->count - 1; v >= 0; v--) {
+        const ts_vertex *vertex = ts_flow_vertex(flow, v);
+        const ts_op *op = vertex->node.op;
+        ts_flow_value *value = &flow->values[v];
+        value->reached |= ts_flow_is_given(flow, ts_gradient_tensor(v));
+        value->live |= value->reached || ts_flow_is_result(flow, ts_value_tensor(v));
+        value->whole |= !op || op->gives || (op->float32 | op->float64) & TS_OUTPUT ||
+                        flow->operands[ts_value_tensor(v)] >= 0 ||
+                        flow->operands[ts_gradient_tensor(v)] >= 0;
+
+        for (int i = 0; op && value->live && i < vertex->node.input_count; i++) {
             ts_flow_value *input = &flow->values[vertex->inputs[i]];
-            input->contributions += value->reached;
-            if (input->uses++ == 0) {
-                input->user = v;
-                input->is_weight = vertex->node.op->weights & TS_INPUT(i);
-            }
+            input->live = true;
+            input->uses++;
+            input->reached |= value->reached && !(op->constants & TS_INPUT(i));
+            input->whole |= !ts_use_is_plain(&vertex->node, i);
         }
     }
 }
 
-ts_status ts_flow_trace(const ts_request *request, ts_flow *out)
+static void trace_gradients(ts_flow *flow)
+{
+    for (int64_t v = 0; v < flow->request->graph->count; v++) {
+        const ts_vertex *vertex = ts_flow_vertex(flow, v);
+        const ts_node *node = &vertex->node;
+        unsigned gradients = 0;
+        for (int i = 0; flow->values[v].reached && i < node->input_count; i++)
+            if (flow->gradients[vertex->inputs[i]] ||
+                ts_flow_is_result(flow, ts_gradient_tensor(vertex->inputs[i])))
+                gradients |= TS_INPUT(i) & ~node->op->constants;
+        flow->gradients[v] = (uint8_t)gradients;
+
+        unsigned reads = gradients ? node->op->backward_reads(node, gradients) : 0;
+        for (int i = 0; i < node->input_count; i++)
+            flow->values[vertex->inputs[i]].read_back |= (reads & TS_INPUT(i)) != 0;
+    }
+}
+
+/* A value's *funnel* is the nearest value that all of its uses lead to, with nothing on the way
+ * that has to exist whole. Funnels make a tree, whose root stands for the end of the graph. */
+typedef struct branch {
+    int32_t funnel; /* 0 until a use has been seen, since no value leads to the first */
+    int32_t size;   /* of its subtree */
+    int32_t end;    /* of the part of the order that is left for its children */
+} branch;
+
+static bool is_ordered(const ts_flow *flow, int64_t value)
+{
+    return flow->values[value].live && ts_flow_vertex(flow, value)->node.op;
+}
+
+static int32_t meet(const branch *tree, int32_t a, int32_t b)
+{
+    while (a != b)
+        if (a < b)
+            a = tree[a].funnel;
+        else
+            b = tree[b].funnel;
+    return a;
+}
+
+static void find_funnels(ts_flow *flow, branch *tree, int32_t end)
+{
+    for (int32_t v = end - 1; v >= 0; v--) {
+        if (!is_ordered(flow, v))
+            continue;
+        if (flow->values[v].whole)
+            tree[v].funnel = end;
+        flow->values[v].whole = tree[v].funnel == end;
+        const ts_vertex *vertex = ts_flow_vertex(flow, v);
+        for (int i = 0; i < vertex->node.input_count; i++) {
+            int32_t *funnel = &tree[vertex->inputs[i]].funnel;
+            if (!flow->values[vertex->inputs[i]].whole)
+                *funnel = *funnel ? meet(tree, *funnel, v) : v;
+        }
+    }
+}
+
+static ts_status put_in_order(ts_flow *flow)
+{
+    int32_t end = (int32_t)flow->request->graph->count;
+    branch *tree = ts_calloc((size_t)end + 1, sizeof *tree);
+    if (!tree)
+        return TS_ERR_MEMORY;
+    find_funnels(flow, tree, end);
+    for (int32_t v = 0; v < end; v++)
+        if (is_ordered(flow, v))
+            tree[tree[v].funnel].size += ++tree[v].size;
+
+    flow->count = tree[end].end = tree[end].size;
+    for (int32_t v = end - 1; v >= 0; v--) {
+        if (!is_ordered(flow, v))
+            continue;
+        int32_t place = flow->values[v].place = tree[v].end = tree[tree[v].funnel].end - 1;
+        tree[tree[v].funnel].end -= tree[v].size;
+        flow->order[place] = v;
+        const ts_vertex *vertex = ts_flow_vertex(flow, v);
+        for (int i = 0; i < vertex->node.input_count; i++) {
+            int32_t *last = &flow->values[vertex->inputs[i]].last_use;
+            *last = (int32_t)ts_max(*last, place);
+        }
+    }
+    ts_free(tree);
+    return TS_OK;
+}
+
+ts_status ts_flow_trace(const ts_request *request, ts_dtype dtype, ts_flow *out)
 {
     size_t count = (size_t)request->graph->count;
-    *out = (ts_flow){ request, ts_calloc(count, sizeof *out->values),
-                      ts_calloc(count, sizeof *out->wanted),
-                      ts_calloc(2 * count, sizeof *out->operands) };
-    if (!out->values || !out->wanted || !out->operands)
+    *out = (ts_flow){ .request = request,
+                      .dtype = dtype,
+                      .values = ts_calloc(count, sizeof *out->values),
+                      .gradients = ts_calloc(count, sizeof *out->gradients),
+                      .operands = ts_calloc(2 * count, sizeof *out->operands),
+                      .order = ts_calloc(count, sizeof *out->order) };
+    if (!out->values || !out->gradients || !out->operands || !out->order)
         return TS_ERR_MEMORY;
 
     for (size_t tensor = 0; tensor < 2 * count; tensor++)
         out->operands[tensor] = -1;
     for (int i = 0; i < request->operand_count; i++)
         out->operands[request->operands[i].tensor] = i;
+    for (int64_t i = 0; request->checkpoint && i < request->checkpoint->roots.count; i++)
+        out->values[request->checkpoint->roots.at[i].value].whole = true;
 
-    trace_backward(out);
-    for (int64_t v = 0; v < request->graph->count; v++)
-        out->wanted[v] = out->values[v].reached && (ts_flow_is_result(out, ts_gradient_tensor(v)) ||
-                                                    ts_flow_gradients(out, v));
-    return TS_OK;
+    trace_uses(out);
+    trace_gradients(out);
+    return put_in_order(out);
 }
 
 void ts_flow_release(ts_flow *flow)
 {
     ts_free(flow->values);
-    ts_free(flow->wanted);
+    ts_free(flow->gradients);
     ts_free(flow->operands);
-}
-
-bool ts_flow_can_fuse(const ts_flow *flow, const ts_stage *stage)
-{
-    for (int n = 0; n + 1 < stage->count; n++) {
-        int64_t v = stage->values[n];
-        const ts_flow_value *value = &flow->values[v];
-        if (value->uses != 1 || value->user > stage->values[stage->count - 1] || value->is_weight ||
-            flow->request->graph->vertices[v].node.op->gives ||
-            flow->operands[ts_value_tensor(v)] >= 0 || flow->operands[ts_gradient_tensor(v)] >= 0)
-            return false;
-    }
-    return true;
-}
-
-unsigned ts_flow_gradients(const ts_flow *flow, int64_t value)
-{
-    const ts_vertex *vertex = &flow->request->graph->vertices[value];
-    unsigned gradients = 0;
-    for (int i = 0; i < vertex->node.input_count && flow->values[value].reached; i++)
-        gradients |= flow->wanted[vertex->inputs[i]] ? TS_INPUT(i) : 0;
-    return gradients;
+    ts_free(flow->order);
 }

@@ -6,30 +6,42 @@
 #include "plan/request.h"
 
 typedef struct ts_flow_value {
-    int uses;
-    int64_t user;      /* the latest value that uses it */
-    bool is_weight;    /* to that user */
-    bool reached;      /* a given gradient flows back to it */
-    int contributions; /* the terms that add up to its gradient, a given one included */
+    bool live;      /* a result or a given gradient depends on it */
+    bool reached;   /* a given gradient flows back to it */
+    bool whole;     /* it has to exist whole, so it is the root of its stage */
+    bool read_back; /* the backward kernel of a user reads it */
+    int32_t uses;
+    int32_t place;    /* in the order */
+    int32_t last_use; /* likewise */
 } ts_flow_value;
 
 typedef struct ts_flow {
     const ts_request *request;
+    ts_dtype dtype; /* of tiles */
     ts_flow_value *values;
-    bool *wanted;  /* by value: its gradient is reached, and a result depends on that */
-    int *operands; /* by tensor: the operand that holds it, or -1 */
+    uint8_t *gradients; /* by value: the inputs whose gradients it must give */
+    int *operands;      /* by tensor: the operand that holds it, or -1 */
+
+    /* The live values that are computed. Each comes straight after those that lead only to it, so
+     * every stage is a run of this order. */
+    int32_t *order;
+    int32_t count;
 } ts_flow;
 
 /* Release the flow after a failure too. */
-ts_status ts_flow_trace(const ts_request *request, ts_flow *out);
+ts_status ts_flow_trace(const ts_request *request, ts_dtype dtype, ts_flow *out);
 void ts_flow_release(ts_flow *flow);
 
-/* Whether the stage's inner values never have to exist whole. */
-bool ts_flow_can_fuse(const ts_flow *flow, const ts_stage *stage);
-
-/* The inputs of a value whose gradients it must give. */
-unsigned ts_flow_gradients(const ts_flow *flow, int64_t value);
-
 bool ts_flow_is_result(const ts_flow *flow, int64_t tensor);
+bool ts_flow_is_given(const ts_flow *flow, int64_t tensor);
+
+static inline const ts_vertex *ts_flow_vertex(const ts_flow *flow, int64_t value)
+{
+    return &flow->request->graph->vertices[value];
+}
+
+/* The type and the size of a whole tensor in the library's own memory. */
+ts_dtype ts_flow_dtype(const ts_flow *flow, int64_t tensor);
+int64_t ts_flow_bytes(const ts_flow *flow, int64_t tensor);
 
 #endif

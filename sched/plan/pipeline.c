@@ -24,7 +24,7 @@ typedef struct pipeline {
     const ts_program *program;
     ts_router router;
     ts_ref workspace;
-    buffer_state buffers[TS_MAX_BUFFERS];
+    buffer_state *buffers;
 
     /* Of the current tile. */
     ts_box regions[TS_MAX_REGIONS];
@@ -45,7 +45,7 @@ static void take_slot(pipeline *p, int index, const ts_slots *slots, ts_dtype dt
                        .owner.device = p->job->device,
                        .tensor = (int32_t)buffer->tensor,
                        .box = p->boxes[buffer->region],
-                       .space = TS_TIER_DEVICE,
+                       .space = TS_SPACE_ARENA,
                        .dtype = (uint8_t)dtype };
     r->holds = true;
     r->parcel = (ts_parcel){ { ts_builder_block(p->builder, block), &r->hazards[slot] },
@@ -98,26 +98,52 @@ static void prepare(pipeline *p, int index)
         ts_router_load(&p->router, &p->job->sources[index], &work->parcel);
 }
 
-static void launch(pipeline *p, int index)
+static ts_access region_of(const pipeline *p, int buffer, int region)
 {
-    const ts_program_launch *what = &p->program->launches[index];
+    ts_access access = { .ref.block = -1 };
+    if (buffer >= 0 && ts_box_volume(&p->regions[region]) > 0)
+        access = p->buffers[buffer].work.parcel.access;
+    access.ref.box = p->boxes[region];
+    return access;
+}
+
+static void copy(pipeline *p, const ts_program_launch *what)
+{
+    ts_access to = region_of(p, what->buffers[TS_SLOT_OUTPUT], what->region);
+    if (to.ref.block >= 0)
+        ts_builder_copy(p->builder, TS_LANE_COMPUTE, (ts_copy_mode)what->mode, to,
+                        region_of(p, what->buffers[TS_SLOT_INPUTS], what->region));
+}
+
+static ts_access whole_of(const pipeline *p, const ts_endpoint *tensors, int buffer)
+{
+    if (buffer < 0 || p->builder->status != TS_OK)
+        return (ts_access){ .ref = { -1, -1 } };
+    int32_t block = tensors[buffer].block;
+    return (ts_access){ .ref = { block, p->builder->plan->blocks.at[block].box } };
+}
+
+static void launch(pipeline *p, const ts_program_launch *what)
+{
     const ts_program_node *node = &p->program->nodes[what->node];
     bool runs = ts_box_volume(&p->regions[node->output_region]) > 0;
 
-    ts_access accesses[TS_SLOTS + 1];
+    ts_access accesses[TS_MOST_REFS];
     for (int slot = 0; slot < TS_SLOTS; slot++) {
         int input = slot < TS_SLOT_OUTPUT ? slot : slot - TS_SLOT_INPUT_GRADIENTS;
         int region = input < 0 ? node->output_region : node->input_regions[input];
-        int buffer = what->buffers[slot];
-        accesses[slot] = (ts_access){ .ref = { -1, p->boxes[region] } };
-        if (buffer < 0 || ts_box_volume(&p->regions[region]) == 0)
-            continue;
-        accesses[slot] = p->buffers[buffer].work.parcel.access;
+        accesses[slot] = region_of(p, what->buffers[slot], region);
         /* Where a later node sees only padding, this one has no output but still has weights. */
-        if (!runs && ts_slot_is_written(slot, what->gradients))
+        if (!runs && accesses[slot].ref.block >= 0 && ts_slot_is_written(slot, what->gradients))
             ts_builder_zero(p->builder, TS_LANE_COMPUTE, accesses[slot]);
     }
     accesses[TS_REF_WORKSPACE] = (ts_access){ .ref = p->workspace };
+    int count = node->node->op->roams ? TS_MOST_REFS : TS_REF_WHOLE;
+    if (count == TS_MOST_REFS) {
+        accesses[TS_REF_WHOLE] = whole_of(p, p->job->sources, what->buffers[TS_SLOT_INPUTS]);
+        accesses[TS_REF_WHOLE_GRADIENT] =
+            whole_of(p, p->job->sinks, what->buffers[TS_SLOT_INPUT_GRADIENTS]);
+    }
 
     ts_step step = { .kind = TS_STEP_LAUNCH,
                      .lane = TS_LANE_COMPUTE,
@@ -125,7 +151,7 @@ static void launch(pipeline *p, int index)
                      .gradients = (uint8_t)what->gradients,
                      .dtype = (uint8_t)p->program->dtype };
     if (runs)
-        ts_builder_step(p->builder, step, accesses, TS_COUNT(accesses));
+        ts_builder_step(p->builder, step, accesses, count);
 }
 
 static void accumulate(pipeline *p, int index)
@@ -138,7 +164,7 @@ static void accumulate(pipeline *p, int index)
     bool continues = holds_box(&state->sums, box);
     if (!continues) {
         retire(p, index, slots, &state->sums);
-        take_slot(p, index, slots, TS_FLOAT32, &state->sums);
+        take_slot(p, index, slots, ts_buffer_sum_dtype(&p->program->buffers[index]), &state->sums);
     }
     ts_builder_copy(p->builder, TS_LANE_COMPUTE, continues ? TS_COPY_ADD : TS_COPY_SET,
                     state->sums.parcel.access, state->work.parcel.access);
@@ -163,18 +189,34 @@ static void retire_all(pipeline *p, bool sums_too)
     }
 }
 
+/* Most regions of a tile have the box of an earlier one, or are weights that stay as they were. */
+static int32_t record_box(const pipeline *p, int region)
+{
+    const ts_box *box = &p->regions[region];
+    size_t bytes = (size_t)(1 + 2 * box->rank) * sizeof(int64_t);
+    const ts_plan *plan = p->builder->plan;
+    if (p->boxes[region] >= 0 && p->builder->status == TS_OK &&
+        !memcmp(&plan->boxes.at[p->boxes[region]], box, bytes))
+        return p->boxes[region];
+    for (int r = region - 1; r >= 0 && r >= region - TS_MAX_INPUTS; r--)
+        if (ts_box_equal(&p->regions[r], box))
+            return p->boxes[r];
+    return ts_builder_box(p->builder, box);
+}
+
 static void emit_tile(pipeline *p, int64_t tile)
 {
     const ts_program *program = p->program;
     ts_box anchor = ts_tiling_anchor(program, p->job->tiling, tile);
     ts_program_regions(program, &anchor, p->regions);
     for (int r = 0; r < program->region_count; r++)
-        p->boxes[r] = ts_builder_box(p->builder, &p->regions[r]);
+        p->boxes[r] = record_box(p, r);
 
     for (int b = 0; b < program->buffer_count; b++)
         prepare(p, b);
-    for (int l = 0; l < program->launch_count; l++)
-        launch(p, l);
+    for (const ts_program_launch *l = program->launches;
+         l < program->launches + program->launch_count; l++)
+        (l->node < 0 ? copy : launch)(p, l);
     for (int b = 0; b < program->buffer_count; b++)
         accumulate(p, b);
     ts_builder_end_tile(p->builder);
@@ -185,20 +227,24 @@ static void emit_tile(pipeline *p, int64_t tile)
 static void size_staging(pipeline *p)
 {
     const ts_stage_problem *problem = p->job->problem;
+    int64_t relay_bytes = 0;
     int64_t in_bytes = 0;
     int64_t out_bytes = 0;
     double traffic_bytes = 0;
     for (int b = 0; b < p->program->buffer_count; b++) {
         const ts_buffer *buffer = &p->program->buffers[b];
         const ts_placement *placement = &p->job->tiling->placements[b];
+        if (buffer->roamed && !problem->machine->traits.in_place)
+            relay_bytes = TS_FAR_BYTES;
         if (buffer->loaded || buffer->stored)
             traffic_bytes += placement->visits * (double)placement->work.bytes;
-        if (buffer->loaded && !ts_machine_reaches(problem->machine, &problem->sources[b]))
+        if (buffer->loaded && !ts_machine_reaches(problem->machine, problem->sources[b]))
             in_bytes = ts_max(in_bytes, placement->work.bytes);
-        if (buffer->stored && !ts_machine_reaches(problem->machine, &problem->sinks[b]))
+        if (buffer->stored && !ts_machine_reaches(problem->machine, problem->sinks[b]))
             out_bytes = ts_max(out_bytes, ts_max(placement->work.bytes, placement->sums.bytes));
     }
-    ts_router_stage(&p->router, in_bytes, out_bytes, traffic_bytes / p->job->tiling->devices);
+    ts_router_stage(&p->router, relay_bytes, in_bytes, out_bytes,
+                    traffic_bytes / p->job->tiling->devices);
 }
 
 static ts_ref workspace_of(ts_builder *builder, const ts_pipeline_job *job)
@@ -208,7 +254,7 @@ static ts_ref workspace_of(ts_builder *builder, const ts_pipeline_job *job)
                        .owner.device = job->device,
                        .tensor = -1,
                        .box = ts_builder_box(builder, &bytes),
-                       .space = TS_TIER_DEVICE,
+                       .space = TS_SPACE_ARENA,
                        .dtype = TS_UINT8 };
     return bytes.span[0].end ? ts_builder_block(builder, block) : (ts_ref){ -1, block.box };
 }
@@ -224,7 +270,13 @@ void ts_pipeline_emit(ts_builder *builder, const ts_pipeline_job *job, ts_stage_
                     .summary = summary,
                     .device = job->device },
         .workspace = workspace_of(builder, job),
+        .buffers = ts_calloc((size_t)job->problem->program.buffer_count, sizeof *p.buffers),
     };
+    if (!p.buffers) {
+        builder->status = TS_ERR_MEMORY;
+        return;
+    }
+    memset(p.boxes, -1, sizeof p.boxes);
     size_staging(&p);
 
     ts_builder_begin_strand(builder, job->device);
@@ -234,4 +286,5 @@ void ts_pipeline_emit(ts_builder *builder, const ts_pipeline_job *job, ts_stage_
     retire_all(&p, true);
     store_leavers(&p);
     ts_builder_end_strand(builder);
+    ts_free(p.buffers);
 }

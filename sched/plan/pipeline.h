@@ -9,8 +9,8 @@ typedef struct ts_pipeline_job {
     const ts_stage_problem *problem;
     const ts_tiling *tiling;
     int device;
-    int32_t first_node; /* where the program's nodes are in the plan */
-    ts_endpoint sources[TS_MAX_BUFFERS], sinks[TS_MAX_BUFFERS];
+    int32_t first_node;           /* where the program's nodes are in the plan */
+    ts_endpoint *sources, *sinks; /* by buffer */
 } ts_pipeline_job;
 
 /* Adds one strand, and counts its traffic in `summary`. */

@@ -24,10 +24,8 @@ int64_t ts_plan_needs(const ts_plan *plan, ts_tier tier, int device, int64_t out
     memset(out, 0, TS_TAGS * sizeof *out);
     if (tier == TS_TIER_DEVICE)
         memcpy(out, plan->device_bytes[device], TS_TAGS * sizeof *out);
-    else if (tier == TS_TIER_PINNED)
-        out[TS_TAG_STAGING] = plan->pinned_bytes[device];
     else
-        out[TS_TAG_TENSORS] = plan->host_bytes;
+        out[TS_TAG_STAGING] = plan->pinned_bytes[device];
 
     int64_t total = 0;
     for (ts_tag tag = 0; tag < TS_TAGS; tag++)
@@ -40,7 +38,48 @@ int64_t ts_plan_needs(const ts_plan *plan, ts_tier tier, int device, int64_t out
 int64_t ts_plan_size(const ts_plan *plan)
 {
     return (int64_t)sizeof *plan + BYTES(plan->strands) + BYTES(plan->steps) + BYTES(plan->refs) +
-           BYTES(plan->blocks) + BYTES(plan->boxes) + BYTES(plan->nodes) + BYTES(plan->stages);
+           BYTES(plan->blocks) + BYTES(plan->boxes) + BYTES(plan->nodes) + BYTES(plan->stages) +
+           BYTES(plan->checkpoint.roots);
+}
+
+int64_t ts_plan_host_need(const ts_plan *plan)
+{
+    int64_t bytes = plan->shelf_bytes[TS_SHELF_HOST] + plan->window_bytes + ts_plan_size(plan);
+    for (int device = 0; device < plan->device_count; device++)
+        bytes += plan->pinned_bytes[device];
+    return bytes;
+}
+
+#define TRIM(array) ts_shrink(&(array).at, &(array).capacity, (array).count, sizeof *(array).at)
+
+void ts_plan_trim(ts_plan *plan)
+{
+    TRIM(plan->steps);
+    TRIM(plan->refs);
+    TRIM(plan->blocks);
+    TRIM(plan->boxes);
+    TRIM(plan->nodes);
+    TRIM(plan->stages);
+}
+
+bool ts_rows_of(const ts_box *frame, const ts_box *box, ts_rows *out)
+{
+    *out = (ts_rows){ 1, 1, 0 };
+    int64_t stride = 1;
+    for (int depth = (int)box->rank - 1; depth >= 0; depth--) {
+        int axis = ts_layout_axis(TS_CHANNELS_LAST, box->rank, depth);
+        int64_t size = ts_span_size(box->span[axis]);
+        if (size > 1 && out->count == 1 && stride == out->length)
+            out->length *= size;
+        else if (size > 1 && out->count == 1)
+            *out = (ts_rows){ size, out->length, stride };
+        else if (size > 1 && stride == out->count * out->pitch)
+            out->count *= size;
+        else if (size > 1)
+            return false;
+        stride *= ts_span_size(frame->span[axis]);
+    }
+    return true;
 }
 
 void ts_plan_destroy(ts_plan *plan)
@@ -54,5 +93,6 @@ void ts_plan_destroy(ts_plan *plan)
     ts_free(plan->boxes.at);
     ts_free(plan->nodes.at);
     ts_free(plan->stages.at);
+    ts_free(plan->checkpoint.roots.at);
     ts_free(plan);
 }

@@ -2,23 +2,27 @@
 #ifndef TS_PLAN_PLAN_H
 #define TS_PLAN_PLAN_H
 
-#include <tilespill/graph.h>
-
 #include "graph/program.h"
-#include "mem/arena.h"
+#include "plan/request.h"
 
-/* The space of a block in the caller's memory. Other blocks lie in the arena of a ts_tier. */
-#define TS_SPACE_OPERAND TS_TIERS
+/* Where a block lies. */
+enum {
+    TS_SPACE_ARENA,
+    TS_SPACE_STAGING,
+    TS_SPACE_SHELF, /* plus a ts_shelf */
+    TS_SPACE_DISK = TS_SPACE_SHELF + TS_SHELF_DISK,
+    TS_SPACE_OPERAND, /* the caller's memory */
+};
 
 typedef struct ts_owner {
     int32_t rank;
     int32_t device; /* -1 where the rank's devices share the block */
 } ts_owner;
 
-/* A box of a tensor in one place. In an arena it is dense and channels-last. Each use of a slot is
- * a new block, which ends the life of those it overlaps. */
+/* A box of a tensor in one place. Outside the caller's memory it is dense and channels-last. Each
+ * use of a slot or a shelf is a new block, which ends the life of those it overlaps. */
 typedef struct ts_block {
-    int64_t offset; /* bytes into the arena, or the number of the operand */
+    int64_t offset; /* bytes into its space, or the number of the operand */
     ts_owner owner;
     int32_t tensor; /* -1 for workspace */
     int32_t box;
@@ -33,14 +37,18 @@ typedef struct ts_ref {
 
 typedef enum ts_step_kind {
     TS_STEP_COPY,     /* refs: to, from (not for TS_COPY_ZERO); by the host or a device's kernel */
-    TS_STEP_TRANSFER, /* refs: to, from; contiguous, between pinned memory and the device */
+    TS_STEP_TRANSFER, /* refs: to, from; in rows, between pinned memory and the arena */
     TS_STEP_LAUNCH,   /* refs: the TS_SLOTS operands, then the workspace */
 } ts_step_kind;
 
 enum {
     TS_REF_TO,
     TS_REF_FROM,
-    TS_REF_WORKSPACE = TS_SLOTS
+    TS_REF_WORKSPACE = TS_SLOTS,
+    /* Only for an operation that roams: the whole of input 0, and of its gradient. */
+    TS_REF_WHOLE,
+    TS_REF_WHOLE_GRADIENT,
+    TS_MOST_REFS,
 };
 
 /* A step follows the earlier steps of its lane, the earlier steps of the host lane, and `after`. */
@@ -59,7 +67,7 @@ static inline bool ts_step_writes(const ts_step *step, int ref)
 {
     if (step->kind != TS_STEP_LAUNCH)
         return ref == TS_REF_TO;
-    return ref == TS_REF_WORKSPACE || ts_slot_is_written(ref, step->gradients);
+    return ref < TS_SLOTS ? ts_slot_is_written(ref, step->gradients) : ref != TS_REF_WHOLE;
 }
 
 /* One device's steps in one phase. A phase starts when every strand of the one before has ended. */
@@ -73,14 +81,6 @@ typedef enum ts_pass {
     TS_PASS_RECOMPUTE, /* a forward stage again, in the backward pass */
     TS_PASS_BACKWARD,
 } ts_pass;
-
-/* Where the library keeps whole tensors. */
-typedef enum ts_shelf {
-    TS_SHELF_DEVICE,
-    TS_SHELF_HOST,
-    TS_SHELF_DISK,
-    TS_SHELVES,
-} ts_shelf;
 
 /* What becomes of a forward stage's output. The first three are kept for the backward pass. */
 typedef enum ts_fate {
@@ -106,12 +106,6 @@ typedef struct ts_stage_summary {
     int64_t arena_bytes;
 } ts_stage_summary;
 
-#define TS_ARRAY(type)           \
-    struct {                     \
-        type *at;                \
-        int64_t count, capacity; \
-    }
-
 typedef struct ts_plan {
     TS_ARRAY(ts_strand) strands; /* by phase, then by device */
     TS_ARRAY(ts_step) steps;
@@ -125,7 +119,14 @@ typedef struct ts_plan {
     int device_count; /* those that have steps: the machine's first so many */
     int64_t device_bytes[TS_MAX_DEVICES][TS_TAGS];
     int64_t pinned_bytes[TS_MAX_DEVICES];
-    int64_t host_bytes;
+    int64_t shelf_bytes[TS_SHELVES];
+    int64_t budget_shares;   /* 2 where kernels may take as much as the arena outside it */
+    int64_t window_bytes;    /* of the spill file */
+    int64_t host_need_bytes; /* the host budget that it was made to have */
+    bool host_bound;         /* a larger one would have given another plan */
+
+    ts_checkpoint checkpoint; /* where the request defers its gradients */
+    int64_t saved_bytes;
 } ts_plan;
 
 ts_box ts_plan_box(const ts_plan *plan, int32_t box);
@@ -133,11 +134,25 @@ ts_box ts_plan_box(const ts_plan *plan, int32_t box);
 /* The bytes of an arena that a block covers. */
 ts_span ts_plan_block_bytes(const ts_plan *plan, const ts_block *block);
 
-/* What the plan needs of one arena, by tag and in all. The host tier has no device. */
+/* What the plan needs of a device's arena or its staging memory, by tag and in all. */
 int64_t ts_plan_needs(const ts_plan *plan, ts_tier tier, int device, int64_t out[TS_TAGS]);
 
 /* The host memory that the plan itself takes. */
 int64_t ts_plan_size(const ts_plan *plan);
+
+/* All that running it takes there, itself included. */
+int64_t ts_plan_host_need(const ts_plan *plan);
+
+/* Gives back the spare capacity of its arrays. */
+void ts_plan_trim(ts_plan *plan);
+
+/* A box of a dense channels-last tensor as evenly spaced runs of elements. */
+typedef struct ts_rows {
+    int64_t count, length, pitch;
+} ts_rows;
+
+/* False if the box is not of that kind. */
+bool ts_rows_of(const ts_box *frame, const ts_box *box, ts_rows *out);
 
 /* Accepts NULL. */
 void ts_plan_destroy(ts_plan *plan);

@@ -1,324 +1,220 @@
-/* Stages are the longest runs of operations that can be fused and still fit. The backward pass
- * recomputes inside a stage; what passes between stages is kept whole in the host tier. */
+/* The strategy rests on sketches, and the walk on real tilings. Where the walk finds that a stage
+ * does not fit the device, or the plan the host, the strategy is chosen again without that mistake.
+ */
 #include "plan/planner.h"
 
-#include <stdio.h>
-
-#include "core/alloc.h"
+#include "core/integer.h"
 #include "core/text.h"
-#include "plan/homes.h"
-#include "plan/search.h"
+#include "plan/shelves.h"
+#include "plan/strategy.h"
+#include "plan/walk.h"
 
-/* One way to run a stage. */
-typedef struct option {
-    ts_stage_problem problem;
-    ts_home *sources[TS_MAX_BUFFERS], *sinks[TS_MAX_BUFFERS];
-    ts_tiling tiling;
-} option;
+/* After this many rounds, a stage that does not fit is taken wholly apart. */
+#define PATIENT_ROUNDS 4
+
+/* Each is this much longer than the forward plan that goes with it, at most. */
+#define BACKWARD_PLAN_RATIO 4
 
 typedef struct planner {
-    const ts_dag *graph;
+    const ts_request *request;
     const ts_machine *machine;
-    ts_dtype dtype;
+    ts_machine tiles; /* the machine, with the budget that tiles have */
+    int shares;       /* 2 where half of the budget is left to memory outside the arena */
+    int64_t room[TS_SHELVES];
     ts_flow flow;
-    ts_homes homes;
-    ts_builder builder;
-    TS_ARRAY(ts_stage) stages;
-    bool *needed; /* by value: a later stage loads it */
-    option options[3];
-
-    /* The stage that is furthest over the budget. Planning goes on past the first, so that the
-     * budget that is named will do for them all. */
-    int64_t shortfall_bytes;
-    char shortfall[TS_MESSAGE_BYTES];
+    ts_partition partition;
+    ts_itinerary itinerary;
+    ts_walk_result walked;
 } planner;
 
-static ts_program *program_of(planner *p, int index)
+static void forget_walk(planner *p)
 {
-    return &p->options[index].problem.program;
+    ts_plan_destroy(p->walked.plan);
+    ts_free(p->walked.misfits.at);
+    p->walked = (ts_walk_result){ 0 };
 }
 
-static void find_homes(const planner *p, option *o)
+static void set_device_room(planner *p, int64_t shelf_bytes, int64_t withheld_bytes)
 {
-    const ts_program *program = &o->problem.program;
-    for (int b = 0; b < program->buffer_count; b++) {
-        const ts_buffer *buffer = &program->buffers[b];
-        ts_home *home = ts_homes_find(&p->homes, buffer->tensor);
-        o->sources[b] = buffer->loaded ? home : NULL;
-        o->sinks[b] = buffer->stored ? home : NULL;
-        o->problem.sink_is_shared[b] = buffer->stored && ts_is_gradient(buffer->tensor) &&
-                                       p->flow.values[buffer->tensor / 2].contributions > 1;
-    }
+    p->room[TS_SHELF_DEVICE] = shelf_bytes;
+    p->tiles.budget_bytes = ts_max(p->machine->budget_bytes - withheld_bytes, 0) / p->shares;
 }
 
-static void note_storage(const planner *p, option *o)
+static bool has_device_shelf(const planner *p)
 {
-    o->problem.machine = p->machine;
-    for (int b = 0; b < o->problem.program.buffer_count; b++) {
-        o->problem.sources[b] = o->sources[b] ? o->sources[b]->storage : (ts_storage){ 0 };
-        o->problem.sinks[b] = o->sinks[b] ? o->sinks[b]->storage : (ts_storage){ 0 };
-    }
+    return p->machine->device_count == 1 && !p->machine->traits.in_place;
 }
 
-static ts_status tile(const planner *p, option *o)
+static bool all_fits_device(const planner *p)
 {
-    find_homes(p, o);
-    note_storage(p, o);
-    return ts_search_tiling(&o->problem, &o->tiling);
+    double bytes = 0;
+    for (int32_t place = 0; place < p->flow.count; place++)
+        bytes += (double)ts_flow_bytes(&p->flow, ts_value_tensor(p->flow.order[place]));
+    return has_device_shelf(p) && bytes <= (double)p->machine->budget_bytes;
 }
 
-static bool fits(const planner *p, const option *o)
+/* Tensors stay on the device in what the tiles do not want, allowing for a sketch that is low. */
+static ts_status share_device(planner *p)
 {
-    return o->tiling.arena_bytes <= p->machine->budget_bytes;
-}
-
-/* For a way that has another to fall back on, being past the limits is just not fitting. */
-static ts_status try_tiling(const planner *p, option *o, bool *possible)
-{
-    ts_status status = tile(p, o);
-    *possible = status == TS_OK && fits(p, o);
-    return status == TS_ERR_ARGUMENT ? TS_OK : status;
-}
-
-static void note_shortfall(planner *p, const option *o)
-{
-    const int64_t *bytes = o->tiling.bytes_by_tag;
-    if (o->tiling.arena_bytes <= p->shortfall_bytes)
-        return;
-    p->shortfall_bytes = o->tiling.arena_bytes;
-    snprintf(
-        p->shortfall, sizeof p->shortfall,
-        "%.100s does not fit on %.24s: its smallest tile needs %.16s (weights %.16s, workspace "
-        "%.16s, data %.16s), but the budget is %.16s. Raise the device budget to at least "
-        "%.16s.",
-        o->problem.program.name, p->machine->name, ts_budget_label(p->shortfall_bytes).text,
-        ts_bytes_label(bytes[TS_TAG_WEIGHTS]).text, ts_bytes_label(bytes[TS_TAG_WORKSPACE]).text,
-        ts_bytes_label(bytes[TS_TAG_TILES]).text, ts_bytes_label(p->machine->budget_bytes).text,
-        ts_budget_label(p->shortfall_bytes).text);
-}
-
-static ts_status commit(planner *p, option *o)
-{
-    const ts_program *program = &o->problem.program;
-    for (int b = 0; b < program->buffer_count; b++) {
-        int64_t tensor = program->buffers[b].tensor;
-        if (o->sinks[b] && o->tiling.placements[b].adds) {
-            ts_homes_hold_sums(&p->homes, tensor);
-            o->sinks[b] = ts_homes_find(&p->homes, tensor);
-        }
-        if (o->sinks[b])
-            ts_homes_occupy(&p->homes, tensor, o->sinks[b]);
-    }
-    note_storage(p, o);
-    if (!fits(p, o))
-        note_shortfall(p, o);
-    if (p->shortfall_bytes)
+    const ts_checkpoint *checkpoint = p->request->checkpoint;
+    if (checkpoint)
+        set_device_room(p, checkpoint->device_bytes, checkpoint->device_room);
+    if (checkpoint || !has_device_shelf(p))
         return TS_OK;
-    return ts_stage_emit(&p->builder, &o->problem, &o->tiling, o->sources, o->sinks);
-}
 
-static ts_status add_stage(planner *p, option *o)
-{
-    TS_TRY(tile(p, o));
-    return commit(p, o);
-}
+    TS_TRY(ts_strategy_unbounded(&p->partition, &p->itinerary));
+    int64_t budget = p->machine->budget_bytes;
+    int64_t tiles = budget / 8;
+    for (int64_t i = 0; i < p->itinerary.legs.count; i++)
+        tiles = ts_max(tiles, ts_min(p->itinerary.legs.at[i].run->arena_bytes, budget) * 3 / 2);
+    if (p->partition.resident)
+        tiles = ts_min(tiles, budget / 2);
 
-static int64_t root_of(const ts_stage *stage)
-{
-    return stage->values[stage->count - 1];
-}
-
-static bool runs_backward(const planner *p, const ts_stage *stage)
-{
-    return ts_flow_gradients(&p->flow, root_of(stage)) != 0;
-}
-
-static ts_status can_run_fused(planner *p, const ts_stage *stage, bool *possible)
-{
-    *possible = ts_flow_can_fuse(&p->flow, stage);
-    if (*possible) {
-        ts_program_forward(p->graph, stage, p->dtype, program_of(p, 0));
-        TS_TRY(try_tiling(p, &p->options[0], possible));
-    }
-    if (*possible && runs_backward(p, stage)) {
-        ts_program_backward(p->graph, stage, p->flow.wanted, 0, p->dtype, program_of(p, 0));
-        TS_TRY(try_tiling(p, &p->options[0], possible));
-    }
+    int64_t room[TS_SHELVES] = { ts_max(budget - tiles * p->shares, 0), INT64_MAX / 2 };
+    TS_TRY(ts_shelves_assign(&p->itinerary, room, 1));
+    /* Some slack lets a shelf that a larger input has left behind be used again. */
+    int64_t used = p->itinerary.shelf_bytes[TS_SHELF_DEVICE];
+    int64_t shelf = ts_min(2 * used, room[TS_SHELF_DEVICE]);
+    set_device_room(p, shelf, shelf);
     return TS_OK;
 }
 
-static ts_status choose_stages(planner *p)
+static ts_status fail_on_device(const planner *p)
 {
-    for (int64_t first = 0; first < p->graph->count;) {
-        ts_stage stage = { 0 };
-        for (int64_t v = first; v < p->graph->count && stage.count < TS_MAX_STAGE_NODES; v++)
-            if (p->graph->vertices[v].node.op)
-                stage.values[stage.count++] = v;
-        if (stage.count == 0)
-            break;
-        for (bool possible = false; stage.count > 1 && !possible; stage.count -= !possible)
-            TS_TRY(can_run_fused(p, &stage, &possible));
-
-        TS_TRY(ts_reserve(&p->stages.at, &p->stages.capacity, p->stages.count + 1, sizeof stage));
-        p->stages.at[p->stages.count++] = stage;
-        first = root_of(&stage) + 1;
-    }
-    return TS_OK;
+    const ts_walk_result *walked = &p->walked;
+    const int64_t *bytes = walked->bytes_by_tag;
+    int64_t withheld = p->request->checkpoint ? p->request->checkpoint->device_room : 0;
+    ts_label need = ts_budget_label(ts_saturating_mul(walked->need_bytes, p->shares) + withheld);
+    return ts_fail(TS_ERR_MEMORY,
+                   "%s does not fit on %s: its smallest tile needs %s (weights %s, workspace %s, "
+                   "data %s)%s, but the budget is %s. Raise the device budget to at least %s.",
+                   walked->name, p->machine->name, ts_budget_label(walked->need_bytes).text,
+                   ts_bytes_label(bytes[TS_TAG_WEIGHTS]).text,
+                   ts_bytes_label(bytes[TS_TAG_WORKSPACE]).text,
+                   ts_bytes_label(bytes[TS_TAG_TILES]).text,
+                   p->shares > 1 ? " and callbacks get as much again" : "",
+                   ts_bytes_label(p->machine->budget_bytes).text, need.text);
 }
 
-static void need_loads(planner *p, const ts_program *program)
+/* The host memory that the plan needs, and that a backward plan will need beside it. */
+static int64_t host_need(const planner *p, const ts_plan *plan)
 {
-    for (const ts_buffer *b = program->buffers; b < program->buffers + program->buffer_count; b++)
-        if (b->loaded && !ts_is_gradient(b->tensor))
-            p->needed[b->tensor / 2] = true;
+    int64_t need = ts_plan_host_need(plan);
+    if (!p->request->defers)
+        return need;
+    for (int device = 0; device < p->machine->device_count && !p->machine->traits.in_place;
+         device++)
+        need += ts_max(p->machine->staging_bytes - plan->pinned_bytes[device], 0);
+    return need + BACKWARD_PLAN_RATIO * ts_plan_size(plan);
 }
 
-static bool runs_forward(const planner *p, const ts_stage *stage)
+static ts_status fail_on_host(const planner *p, const ts_plan *plan)
 {
-    int64_t tensor = ts_value_tensor(root_of(stage));
-    return ts_flow_is_result(&p->flow, tensor) ||
-           (p->needed[root_of(stage)] && p->flow.operands[tensor] < 0);
+    /* Staging takes up to a quarter of whatever the budget is, and its chunks lengthen the plan. */
+    int64_t need = ts_plan_host_need(plan);
+    int64_t rest = plan->shelf_bytes[TS_SHELF_HOST] + plan->window_bytes + ts_plan_size(plan);
+    return ts_fail(
+        TS_ERR_MEMORY,
+        "the call does not fit on the host: it needs %s (whole tensors and sums %s, the "
+        "plan %s, staging %s), but the budget is %s. Raise the host budget to at least %s.",
+        ts_bytes_label(need).text, ts_bytes_label(plan->shelf_bytes[TS_SHELF_HOST]).text,
+        ts_bytes_label(ts_plan_size(plan)).text,
+        ts_bytes_label(need - rest + plan->window_bytes).text,
+        ts_bytes_label(p->machine->host_budget_bytes).text,
+        ts_budget_label(need > rest ? ts_max(need, rest + rest / 2) : need).text);
 }
 
-static ts_status add_forward_pass(planner *p)
+static void finish(const planner *p, ts_plan *plan, bool bound)
 {
-    ts_program *program = program_of(p, 0);
-    for (int64_t s = p->stages.count - 1; s >= 0; s--) {
-        if (runs_backward(p, &p->stages.at[s])) {
-            ts_program_backward(p->graph, &p->stages.at[s], p->flow.wanted, 0, p->dtype, program);
-            need_loads(p, program);
-        }
-        if (runs_forward(p, &p->stages.at[s])) {
-            ts_program_forward(p->graph, &p->stages.at[s], p->dtype, program);
-            need_loads(p, program);
-        }
-    }
-    for (int64_t s = 0; s < p->stages.count; s++)
-        if (runs_forward(p, &p->stages.at[s])) {
-            ts_program_forward(p->graph, &p->stages.at[s], p->dtype, program);
-            TS_TRY(add_stage(p, &p->options[0]));
-        }
-    return TS_OK;
+    bool spills = plan->shelf_bytes[TS_SHELF_DISK] > 0;
+    plan->budget_shares = p->shares;
+    plan->host_bound = bound || spills;
+    plan->window_bytes =
+        spills ? ts_clamp(p->machine->host_budget_bytes / 16, 64 * TS_KIB, 64 * TS_MIB) : 0;
+    plan->checkpoint.device_bytes = plan->shelf_bytes[TS_SHELF_DEVICE];
+    plan->checkpoint.device_room = p->machine->budget_bytes - p->tiles.budget_bytes * p->shares;
+    ts_plan_trim(plan);
+    plan->host_need_bytes = host_need(p, plan);
 }
 
-/* One operation with an adjoint never adds halos. Its gradients come from one pass over the
- * output's gradient where tiles need not overlap, and otherwise from two, whichever is faster. */
-static ts_status add_single_backward(planner *p, const ts_stage *stage)
+/* Takes from the host's shelf what the plan is over by. False if there is nothing left to take. */
+static bool shrink_host_room(planner *p, const ts_plan *plan, int attempt)
 {
-    option *together = &p->options[0];
-    option *input = &p->options[1];
-    option *weights = &p->options[2];
-    ts_program *program = &together->problem.program;
-    int input_gradient =
-        program->launches[program->launch_count - 1].buffers[TS_SLOT_INPUT_GRADIENTS];
-    program->buffers[input_gradient].disjoint_only = true;
-    bool possible;
-    TS_TRY(try_tiling(p, together, &possible));
-
-    ts_program_adjoint(p->graph, root_of(stage), p->dtype, &input->problem.program);
-    TS_TRY(tile(p, input));
-    bool has_weights = ts_flow_gradients(&p->flow, root_of(stage)) != TS_INPUT(0);
-    if (has_weights) {
-        ts_program_backward(p->graph, stage, p->flow.wanted, TS_INPUT(0), p->dtype,
-                            &weights->problem.program);
-        TS_TRY(tile(p, weights));
-    }
-
-    double apart = input->tiling.seconds + (has_weights ? weights->tiling.seconds : 0);
-    bool fit_apart = fits(p, input) && (!has_weights || fits(p, weights));
-    if (possible && (!fit_apart || together->tiling.seconds <= apart))
-        return commit(p, together);
-    TS_TRY(commit(p, input));
-    return has_weights ? commit(p, weights) : TS_OK;
+    int64_t *room = &p->room[TS_SHELF_HOST];
+    int64_t used = ts_min(*room, plan->shelf_bytes[TS_SHELF_HOST]);
+    int64_t excess = plan->host_need_bytes - p->machine->host_budget_bytes;
+    if (used <= 0 || p->itinerary.lives.count == 0)
+        return false;
+    *room = attempt < PATIENT_ROUNDS ? ts_max(used - excess * (1 + attempt), 0) : 0;
+    return true;
 }
 
-static ts_status add_backward_pass(planner *p)
+static ts_status plan_until_it_fits(planner *p)
 {
-    for (int64_t s = p->stages.count - 1; s >= 0; s--) {
-        const ts_stage *stage = &p->stages.at[s];
-        if (!runs_backward(p, stage))
+    for (int bans = 0, shrinks = 0;;) {
+        bool bound;
+        forget_walk(p);
+        TS_TRY(ts_strategy_choose(&p->partition, p->room, &p->itinerary, &bound));
+        TS_TRY(ts_walk(&(ts_walk_order){ &p->itinerary, &p->tiles, p->room[TS_SHELF_HOST] },
+                       &p->walked));
+        if (p->walked.need_bytes && p->room[TS_SHELF_DEVICE] && !p->request->checkpoint) {
+            set_device_room(p, 0, 0);
             continue;
-        ts_program_backward(p->graph, stage, p->flow.wanted, 0, p->dtype, program_of(p, 0));
-        if (stage->count == 1 && p->graph->vertices[root_of(stage)].node.op->adjoint &&
-            ts_flow_gradients(&p->flow, root_of(stage)) & TS_INPUT(0))
-            TS_TRY(add_single_backward(p, stage));
-        else
-            TS_TRY(add_stage(p, &p->options[0]));
+        }
+        if (p->walked.misfits.count) {
+            for (int64_t i = 0; i < p->walked.misfits.count; i++)
+                ts_partition_ban(&p->partition, p->walked.misfits.at[i], bans >= PATIENT_ROUNDS);
+            bans++;
+            continue;
+        }
+        if (p->walked.need_bytes)
+            return fail_on_device(p);
+
+        ts_plan *plan = p->walked.plan;
+        finish(p, plan, bound || shrinks > 0);
+        if (plan->host_need_bytes <= p->machine->host_budget_bytes)
+            return TS_OK;
+        if (shrink_host_room(p, plan, shrinks++))
+            continue;
+        /* What was set aside for the backward plan is only an estimate. */
+        plan->host_need_bytes = ts_plan_host_need(plan);
+        return plan->host_need_bytes <= p->machine->host_budget_bytes ? TS_OK
+                                                                      : fail_on_host(p, plan);
     }
-    return TS_OK;
 }
 
-static ts_status add_copy(planner *p, int64_t tensor, ts_home *from, ts_home *to)
+static ts_status make_plan(planner *p)
 {
-    ts_homes_occupy(&p->homes, tensor, to);
-    if (!from->storage.on_device && !to->storage.on_device) {
-        ts_stage_copy_on_host(&p->builder, from, to);
-        return p->builder.status;
-    }
-    option *o = &p->options[0];
-    ts_program_copy(p->graph, tensor, &o->problem.program);
-    o->sources[0] = from;
-    o->sinks[0] = to;
-    o->problem.sink_is_shared[0] = false;
-    note_storage(p, o);
-    TS_TRY(ts_search_tiling(&o->problem, &o->tiling));
-    return commit(p, o);
-}
+    const ts_request *request = p->request;
+    const ts_machine *machine = p->machine;
+    TS_TRY(ts_flow_trace(request, machine->traits.half_tiles ? request->precision : TS_FLOAT32,
+                         &p->flow));
+    for (int32_t place = 0; place < p->flow.count; place++)
+        if (ts_flow_vertex(&p->flow, p->flow.order[place])->node.op->outside_bytes)
+            p->shares = 2;
+    set_device_room(p, 0, 0);
 
-static ts_status add_passes(planner *p)
-{
-    const ts_request *request = p->flow.request;
-    TS_TRY(choose_stages(p));
-    TS_TRY(add_forward_pass(p));
-    for (int i = 0; i < request->operand_count; i++) {
-        int64_t tensor = request->operands[i].tensor;
-        if (!request->operands[i].is_result && p->homes.diverted[tensor])
-            TS_TRY(add_copy(p, tensor, &p->homes.operands[i], &p->homes.own[tensor]));
-    }
-    TS_TRY(add_backward_pass(p));
-    for (int i = 0; i < request->operand_count; i++) {
-        int64_t tensor = request->operands[i].tensor;
-        if (request->operands[i].is_result && p->homes.diverted[tensor])
-            TS_TRY(add_copy(p, tensor, &p->homes.own[tensor], &p->homes.operands[i]));
-        else if (!p->homes.operands[i].written) /* a gradient that nothing flows to */
-            ts_stage_clear(&p->builder, &p->homes.operands[i]);
-    }
-    if (p->shortfall_bytes)
-        return ts_fail(TS_ERR_MEMORY, "%s", p->shortfall);
-    return p->builder.status;
-}
+    /* A first guess at what staging, plans and the spill file's window leave of the host budget. */
+    int64_t staging = machine->traits.in_place ? 0 : machine->staging_bytes * machine->device_count;
+    p->room[TS_SHELF_HOST] =
+        machine->host_budget_bytes - staging -
+        ts_min(machine->host_budget_bytes / (request->checkpoint ? 64 : 24), 64 * TS_MIB);
 
-static ts_status make_plan(planner *p, const ts_request *request)
-{
-    p->builder.plan = ts_calloc(1, sizeof *p->builder.plan);
-    p->needed = ts_calloc((size_t)p->graph->count, sizeof *p->needed);
-    if (!p->builder.plan || !p->needed)
-        return TS_ERR_MEMORY;
-    TS_TRY(ts_flow_trace(request, &p->flow));
-    TS_TRY(ts_homes_create(&p->flow, &p->builder, &p->homes));
-    return add_passes(p);
+    TS_TRY(ts_partition_create(&p->flow, &p->tiles, all_fits_device(p), &p->partition));
+    TS_TRY(share_device(p));
+    return plan_until_it_fits(p);
 }
 
 ts_status ts_plan_create(const ts_request *request, const ts_machine *machine, ts_plan **out)
 {
-    *out = NULL;
-    planner *p = ts_calloc(1, sizeof *p);
-    if (!p)
-        return TS_ERR_MEMORY;
-    p->graph = request->graph;
-    p->machine = machine;
-    p->dtype = machine->traits.half_tiles ? request->precision : TS_FLOAT32;
-
-    ts_status status = make_plan(p, request);
+    planner p = { .request = request, .machine = machine, .tiles = *machine, .shares = 1 };
+    ts_status status = make_plan(&p);
+    *out = status == TS_OK ? p.walked.plan : NULL;
     if (status == TS_OK)
-        *out = p->builder.plan;
-    else
-        ts_plan_destroy(p->builder.plan);
-    ts_builder_release(&p->builder);
-    ts_homes_release(&p->homes);
-    ts_flow_release(&p->flow);
-    ts_free(p->stages.at);
-    ts_free(p->needed);
-    ts_free(p);
+        p.walked.plan = NULL;
+    forget_walk(&p);
+    ts_itinerary_release(&p.itinerary);
+    ts_partition_release(&p.partition);
+    ts_flow_release(&p.flow);
     return status;
 }

@@ -3,13 +3,16 @@
 #define TS_PLAN_REQUEST_H
 
 #include "graph/dag.h"
+#include "mem/store.h"
 
 /* How a whole tensor lies in memory. There is no padding, so it can be part of a key. */
 typedef struct ts_storage {
     int64_t dtype;
-    int64_t byte_swapped;
-    int64_t on_device; /* on the machine's one device, and not on the host */
-    int64_t aligned;   /* its address meets the device's alignment */
+    int32_t byte_swapped;
+    int32_t on_device; /* on the machine's one device, and not on the host */
+    int32_t on_disk;
+    int32_t pinned;
+    int64_t aligned; /* its address meets the device's alignment */
     int64_t strides[TS_MAX_RANK];
 } ts_storage;
 
@@ -25,12 +28,29 @@ typedef struct ts_machine {
     int device_count;
     const char *name; /* for messages */
     ts_device_traits traits;
-    int64_t budget_bytes;  /* of each device */
-    int64_t staging_bytes; /* the pinned memory that each device may use */
+    int64_t budget_bytes;      /* of each device */
+    int64_t host_budget_bytes; /* for all that the plan takes there, itself included */
+    int64_t staging_bytes;     /* the pinned memory that each device may use */
     /* The workspace that the tile needs on whichever device needs most. */
     ts_status (*workspace)(void *user, const ts_tile *tile, int64_t *bytes);
     void *user;
+    ts_cache *grids;   /* that earlier searches have found; may be NULL */
+    uint64_t identity; /* tells this machine's grids from others' */
 } ts_machine;
+
+/* The root of a forward stage, and where it is kept. */
+typedef struct ts_kept {
+    int64_t value;
+    int64_t shelf; /* TS_SHELVES if it is not */
+    int64_t offset;
+} ts_kept;
+
+/* What a forward plan leaves for its backward plan. */
+typedef struct ts_checkpoint {
+    TS_ARRAY(ts_kept) roots;
+    int64_t device_bytes; /* the size of the device's shelf, which cannot change */
+    int64_t device_room;  /* the part of the device budget that tiles leave to that shelf */
+} ts_checkpoint;
 
 /* Give every result from the other operands. All inputs of the graph that the results depend on
  * are among those. The gradients that are given are pushed back together. */
@@ -39,6 +59,14 @@ typedef struct ts_request {
     ts_dtype precision; /* of tiles, where the device has the type */
     int operand_count;
     const ts_operand *operands;
+    /* The gradients are only promised: the plan stops before them, and leaves a checkpoint. */
+    bool defers;
+    const ts_checkpoint *checkpoint; /* to start from, or NULL */
 } ts_request;
+
+static inline bool ts_operand_is_promised(const ts_request *request, const ts_operand *operand)
+{
+    return request->defers && ts_is_gradient(operand->tensor);
+}
 
 #endif

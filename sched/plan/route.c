@@ -9,10 +9,14 @@
 /* Large enough to run a bus at its full rate, and small enough to pipeline inside one tile. */
 #define LARGEST_CHUNK (8 * TS_MIB)
 
+/* In bytes. A bus moves shorter rows more slowly than the host packs them. */
+#define SHORTEST_ROW 256
+
 /* What the steps of one chunk add to the plan. */
 #define PLAN_BYTES_PER_CHUNK 200
 
-void ts_router_stage(ts_router *router, int64_t in_bytes, int64_t out_bytes, double traffic_bytes)
+void ts_router_stage(ts_router *router, int64_t offset, int64_t in_bytes, int64_t out_bytes,
+                     double traffic_bytes)
 {
     /* Below `thriftiest`, smaller chunks cost more memory in the plan than they save in staging. */
     int64_t chunks = (int64_t)2 * TS_STAGING_CHUNKS;
@@ -20,8 +24,8 @@ void ts_router_stage(ts_router *router, int64_t in_bytes, int64_t out_bytes, dou
     int64_t allowed = ts_min(router->machine->staging_bytes / chunks, LARGEST_CHUNK);
     int64_t largest =
         ts_max(ts_max(allowed, thriftiest) / TS_SLOT_ALIGNMENT, 1) * TS_SLOT_ALIGNMENT;
-    router->in = (ts_staging){ .chunk_bytes = ts_min(in_bytes, largest) };
-    router->out = (ts_staging){ .offset = TS_STAGING_CHUNKS * router->in.chunk_bytes,
+    router->in = (ts_staging){ .offset = offset, .chunk_bytes = ts_min(in_bytes, largest) };
+    router->out = (ts_staging){ .offset = offset + TS_STAGING_CHUNKS * router->in.chunk_bytes,
                                 .chunk_bytes = ts_min(out_bytes, largest) };
     int64_t *pinned = &router->builder->plan->pinned_bytes[router->device];
     *pinned = ts_max(*pinned, router->out.offset + TS_STAGING_CHUNKS * router->out.chunk_bytes);
@@ -68,7 +72,7 @@ static ts_parcel take_chunk(ts_router *router, ts_staging *staging, const ts_par
         .tensor = (int32_t)tile->tensor,
         .box = ts_box_equal(piece, &tile->box) ? tile->access.ref.box
                                                : ts_builder_box(router->builder, piece),
-        .space = TS_TIER_PINNED,
+        .space = TS_SPACE_STAGING,
         .dtype = (uint8_t)tile->dtype,
     };
     ts_access access = { ts_builder_block(router->builder, block), &staging->hazards[chunk] };
@@ -92,6 +96,16 @@ static void transfer(ts_router *router, ts_lane lane, ts_access to, ts_access fr
     ts_builder_step(router->builder, step, (ts_access[]){ to, from }, 2);
 }
 
+/* Whether a tile can cross between its slot and the whole tensor with no staging. */
+static bool goes_straight(const ts_endpoint *tensor, const ts_parcel *tile)
+{
+    ts_box frame = ts_box_whole(tensor->shape);
+    ts_rows rows;
+    return tensor->storage->pinned && tensor->storage->dtype == tile->dtype &&
+           tensor->mode == TS_COPY_SET && ts_rows_of(&frame, &tile->box, &rows) &&
+           (rows.count == 1 || rows.length * (int64_t)ts_dtype_size(tile->dtype) >= SHORTEST_ROW);
+}
+
 void ts_router_load(ts_router *router, const ts_endpoint *from, const ts_parcel *to)
 {
     if (!from->storage->on_device)
@@ -99,6 +113,10 @@ void ts_router_load(ts_router *router, const ts_endpoint *from, const ts_parcel 
     if (ts_machine_reaches(router->machine, from->storage)) {
         ts_builder_copy(router->builder, copy_lane(router, TS_LANE_IN), TS_COPY_SET, to->access,
                         tensor_part(from->block, to->access.ref.box));
+        return;
+    }
+    if (goes_straight(from, to)) {
+        transfer(router, TS_LANE_IN, to->access, tensor_part(from->block, to->access.ref.box));
         return;
     }
     ts_box piece;
@@ -146,6 +164,10 @@ void ts_router_store(ts_router *router, const ts_parcel *from, const ts_endpoint
         router->summary->bytes_from_device += bytes_of(from);
     if (ts_machine_reaches(router->machine, to->storage)) {
         deliver(router, copy_lane(router, TS_LANE_OUT), from, to);
+        return;
+    }
+    if (goes_straight(to, from)) {
+        transfer(router, TS_LANE_OUT, tensor_part(to->block, from->access.ref.box), from->access);
         return;
     }
     ts_box piece;

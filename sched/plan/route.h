@@ -17,6 +17,7 @@ typedef struct ts_staging {
 /* A whole tensor, as one device sees it. */
 typedef struct ts_endpoint {
     int32_t block;
+    const ts_shape *shape;
     const ts_storage *storage;
     ts_copy_mode mode; /* of stores */
     /* Where devices would add to the same elements, all but the first add to a block of their own,
@@ -48,8 +49,9 @@ typedef struct ts_router {
 } ts_router;
 
 /* Sizes the staging memory for the largest tile that crosses it each way, and books it.
- * `traffic_bytes` is about how much will cross in all. */
-void ts_router_stage(ts_router *router, int64_t in_bytes, int64_t out_bytes, double traffic_bytes);
+ * `traffic_bytes` is about how much will cross in all. It leaves `offset` bytes at the start. */
+void ts_router_stage(ts_router *router, int64_t offset, int64_t in_bytes, int64_t out_bytes,
+                     double traffic_bytes);
 
 void ts_router_load(ts_router *router, const ts_endpoint *from, const ts_parcel *to);
 

@@ -37,7 +37,7 @@ typedef struct search {
     int64_t sizes[TS_MAX_RANK][TS_MAX_CUT_SIZES];
     ts_cut *cuts[TS_MAX_RANK][TS_MAX_CUT_SIZES]; /* made on demand */
     int64_t footprint_limit;
-    ts_tiling *scratch;
+    ts_tiling *scratch; /* the caller's, until the search is over */
     ts_status status;
 } search;
 
@@ -178,7 +178,7 @@ static candidate descend(search *s, candidate smallest[2])
     return best;
 }
 
-static ts_status largest_workspace(const search *s, const ts_cut *const *cuts, int64_t *out)
+static ts_status find_workspace(const search *s, const ts_cut *const *cuts, ts_tiling *tiling)
 {
     const ts_program *program = &s->problem->program;
     const ts_machine *machine = s->problem->machine;
@@ -186,9 +186,9 @@ static ts_status largest_workspace(const search *s, const ts_cut *const *cuts, i
     for (int axis = 0; axis < s->axes; axis++)
         shapes *= cuts[axis]->shape_count;
 
-    *out = 0;
+    int64_t largest = 0;
     for (int64_t shape = 0; shape < shapes; shape++) {
-        ts_box anchor = { .rank = program->shapes[program->anchor].rank };
+        ts_box anchor = { .rank = ts_program_anchor(program)->rank };
         for (int64_t axis = 0, rest = shape; axis < s->axes; rest /= cuts[axis++]->shape_count)
             anchor.span[axis] =
                 ts_cut_span(cuts[axis]->size, cuts[axis]->examples[rest % cuts[axis]->shape_count],
@@ -196,13 +196,21 @@ static ts_status largest_workspace(const search *s, const ts_cut *const *cuts, i
         ts_box regions[TS_MAX_REGIONS];
         ts_program_regions(program, &anchor, regions);
         for (int launch = 0; launch < program->launch_count; launch++) {
-            ts_tile tile = ts_program_tile(program, launch, regions);
+            if (program->launches[launch].node < 0)
+                continue;
+            ts_tile tile;
+            ts_program_tile(program, launch, regions, &tile);
+            if (ts_box_volume(&tile.output) == 0)
+                continue;
             int64_t bytes = 0;
-            if (ts_box_volume(&tile.output) > 0)
-                TS_TRY(machine->workspace(machine->user, &tile, &bytes));
-            *out = ts_max(*out, bytes);
+            TS_TRY(machine->workspace(machine->user, &tile, &bytes));
+            largest = ts_max(largest, bytes);
+            if (tile.node->op->outside_bytes)
+                tiling->outside_bytes =
+                    ts_max(tiling->outside_bytes, tile.node->op->outside_bytes(&tile));
         }
     }
+    ts_tiling_set_workspace(tiling, largest);
     return TS_OK;
 }
 
@@ -212,12 +220,9 @@ static ts_status realise(search *s, const candidate *c, ts_tiling *out)
     const ts_cut *cuts[TS_MAX_RANK];
     if (!gather_cuts(s, c->at, cuts))
         return ts_fail(TS_ERR_INTERNAL, "the chosen grid has lost its cuts");
-    int64_t workspace_bytes;
-    TS_TRY(largest_workspace(s, cuts, &workspace_bytes));
     ts_tiling_lay_out(s->problem, cuts, c->channels_outermost, out);
-    ts_tiling_set_workspace(out, workspace_bytes);
     out->seconds = c->seconds;
-    return TS_OK;
+    return find_workspace(s, cuts, out);
 }
 
 static ts_status take_smallest(search *s, ts_tiling *out)
@@ -227,22 +232,22 @@ static ts_status take_smallest(search *s, ts_tiling *out)
     descend(s, smallest);
     TS_TRY(s->status);
     const ts_program *program = &s->problem->program;
+    char name[TS_STAGE_NAME_BYTES];
+    ts_program_name(program, name);
     if (!is_allowed(s, &smallest[0]))
         return ts_fail(
             TS_ERR_ARGUMENT,
             "%s over %s cannot be cut into at most %d tiles whose operands each have "
             "under %s elements; split the call",
-            program->name, ts_shape_label(&program->shapes[program->anchor]).text,
-            (int)TS_MAX_STAGE_TILES,
+            name, ts_shape_label(ts_program_anchor(program)).text, (int)TS_MAX_STAGE_TILES,
             ts_decimal_label((double)s->problem->machine->traits.max_tile_elements, 0).text);
 
     TS_TRY(realise(s, &smallest[1], out));
-    if (out->arena_bytes <= s->problem->machine->budget_bytes)
+    int64_t need = ts_tiling_need(out);
+    if (need <= s->problem->machine->budget_bytes)
         return TS_OK;
-    TS_TRY(realise(s, &smallest[0], s->scratch));
-    if (s->scratch->arena_bytes < out->arena_bytes)
-        *out = *s->scratch;
-    return TS_OK;
+    TS_TRY(realise(s, &smallest[0], out));
+    return ts_tiling_need(out) < need ? TS_OK : realise(s, &smallest[1], out);
 }
 
 static ts_status find(search *s, ts_tiling *out)
@@ -255,10 +260,10 @@ static ts_status find(search *s, ts_tiling *out)
         if (!best.valid)
             break;
         TS_TRY(realise(s, &best, out));
-        if (out->arena_bytes <= budget)
+        if (ts_tiling_need(out) <= budget)
             return TS_OK;
         /* Part of a workspace does not shrink with the tile, so each attempt cuts harder. */
-        double share = fmin((double)budget / (double)out->arena_bytes, pow(0.9, attempt));
+        double share = fmin((double)budget / (double)ts_tiling_need(out), pow(0.9, attempt));
         s->footprint_limit = (int64_t)((double)best.footprint_bytes * fmax(share, 0.25));
     }
     return take_smallest(s, out);
@@ -266,17 +271,16 @@ static ts_status find(search *s, ts_tiling *out)
 
 ts_status ts_search_tiling(const ts_stage_problem *problem, ts_tiling *out)
 {
-    const ts_shape *anchor = &problem->program.shapes[problem->program.anchor];
+    const ts_shape *anchor = ts_program_anchor(&problem->program);
     if (ts_shape_volume(anchor) == 0) {
         *out = (ts_tiling){ .tile = *anchor, .grid.rank = anchor->rank };
         return TS_OK;
     }
 
-    ts_tiling scratch;
     search s = { .problem = problem,
                  .axes = (int)ts_max(anchor->rank, 1),
                  .footprint_limit = INT64_MAX,
-                 .scratch = &scratch };
+                 .scratch = out };
     for (int axis = 0; axis < s.axes; axis++)
         s.size_count[axis] =
             ts_cut_sizes(&problem->program, axis, TS_MAX_STAGE_TILES, s.sizes[axis]);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "core/alloc.h"
+#include "core/integer.h"
 #include "plan/pipeline.h"
 
 /* One device's additions to one tensor. */
@@ -17,7 +17,8 @@ typedef struct stage {
     const ts_stage_problem *problem;
     const ts_tiling *tiling;
     ts_home *const *sinks;
-    share *shares; /* by device, then by the first buffer that has each sink */
+    share *shares;    /* by device, then by the first buffer that has each sink */
+    int64_t host_top; /* of the blocks that devices add to for themselves */
     ts_pipeline_job job;
 } stage;
 
@@ -71,7 +72,7 @@ static void find_hulls(const stage *s, int device)
     }
 }
 
-static void claim_contested(const stage *s, int device, int buffer)
+static void claim_contested(stage *s, int device, int buffer)
 {
     share *mine = share_of(s, device, buffer);
     if (mine->own.block >= 0)
@@ -85,12 +86,16 @@ static void claim_contested(const stage *s, int device, int buffer)
     }
     if (ts_box_volume(&mine->contested) == 0)
         return;
-    mine->own = ts_builder_host_block(s->builder, s->problem->program.buffers[buffer].tensor,
-                                      TS_FLOAT32, &mine->contested);
+    const ts_buffer *added = &s->problem->program.buffers[buffer];
+    ts_dtype dtype = ts_buffer_sum_dtype(added);
+    mine->own = ts_builder_shelf_block(s->builder, TS_SHELF_HOST, s->host_top, added->tensor, dtype,
+                                       &mine->contested);
+    s->host_top += ts_round_up(ts_box_volume(&mine->contested) * (int64_t)ts_dtype_size(dtype),
+                               TS_SLOT_ALIGNMENT);
     copy_whole(s->builder, TS_LANE_HOST, TS_COPY_ZERO, mine->own, mine->own);
 }
 
-static void prepare_sinks(const stage *s)
+static void prepare_sinks(stage *s)
 {
     const ts_program *program = &s->problem->program;
     bool any_adds = false;
@@ -121,19 +126,22 @@ static void run_tiles(stage *s, ts_home *const *sources, ts_stage_summary *summa
     ts_pipeline_job *job = &s->job;
     job->first_node = (int32_t)s->builder->plan->nodes.count;
     for (int n = 0; n < program->node_count; n++)
-        ts_builder_node(s->builder, &program->nodes[n].node);
+        ts_builder_node(s->builder, program->nodes[n].node);
 
     for (job->device = 0; job->device < s->tiling->devices; job->device++) {
         for (int b = 0; b < program->buffer_count; b++) {
+            const ts_shape *shape = program->regions[program->buffers[b].region].whole;
             if (program->buffers[b].loaded)
                 job->sources[b] = (ts_endpoint){ .block = sources[b]->whole.block,
+                                                 .shape = shape,
                                                  .storage = &sources[b]->storage };
             if (!program->buffers[b].stored)
                 continue;
             const share *mine = share_of(s, job->device, b);
-            job->sinks[b] = (ts_endpoint){ s->sinks[b]->whole.block, &s->sinks[b]->storage,
-                                           adds(s, b) ? TS_COPY_ADD : TS_COPY_SET, mine->own.block,
-                                           mine->contested };
+            job->sinks[b] =
+                (ts_endpoint){ s->sinks[b]->whole.block, shape,
+                               &s->sinks[b]->storage,    adds(s, b) ? TS_COPY_ADD : TS_COPY_SET,
+                               mine->own.block,          mine->contested };
         }
         ts_pipeline_emit(s->builder, job, summary);
 
@@ -160,35 +168,47 @@ static void merge_shares(const stage *s)
     ts_builder_end_phase(s->builder);
 }
 
-static ts_stage_summary summarise(const ts_program *program, const ts_tiling *tiling)
+static void summarise(const ts_program *program, const ts_tiling *tiling, ts_stage_summary *summary)
 {
-    ts_stage_summary summary = { .anchor = program->shapes[program->anchor],
-                                 .tile = tiling->tile,
-                                 .grid = tiling->grid,
-                                 .tiles = tiling->tiles,
-                                 .devices = tiling->devices,
-                                 .arena_bytes = tiling->arena_bytes };
-    memcpy(summary.name, program->name, sizeof summary.name);
+    ts_program_name(program, summary->name);
+    summary->anchor = *ts_program_anchor(program);
+    summary->tile = tiling->tile;
+    summary->grid = tiling->grid;
+    summary->tiles = tiling->tiles;
+    summary->devices = tiling->devices;
+    summary->arena_bytes = tiling->arena_bytes;
+    summary->seconds = tiling->seconds;
     for (const ts_buffer *b = program->buffers; b < program->buffers + program->buffer_count; b++)
         if (b->loaded && !b->is_weight)
-            summary.input_elements += ts_shape_volume(&program->shapes[b->region]);
-    return summary;
+            summary->input_elements += ts_shape_volume(program->regions[b->region].whole);
 }
 
 ts_status ts_stage_emit(ts_builder *builder, const ts_stage_problem *problem,
-                        const ts_tiling *tiling, ts_home *const *sources, ts_home *const *sinks)
+                        const ts_tiling *tiling, ts_home *const *sources, ts_home *const *sinks,
+                        const ts_stage_summary *about)
 {
-    stage s = { builder, problem, tiling, sinks, .job = { .problem = problem, .tiling = tiling } };
-    s.shares = ts_calloc((size_t)tiling->devices * (size_t)problem->program.buffer_count,
-                         sizeof *s.shares);
-    if (!s.shares)
-        return TS_ERR_MEMORY;
-
-    ts_stage_summary summary = summarise(&problem->program, tiling);
-    prepare_sinks(&s);
-    run_tiles(&s, sources, &summary);
-    merge_shares(&s);
-    ts_builder_stage(builder, &summary);
+    size_t buffers = (size_t)problem->program.buffer_count;
+    stage s = { builder,
+                problem,
+                tiling,
+                sinks,
+                ts_calloc((size_t)tiling->devices * buffers, sizeof *s.shares),
+                builder->shelf_tops[TS_SHELF_HOST],
+                { .problem = problem,
+                  .tiling = tiling,
+                  .sources = ts_calloc(2 * buffers, sizeof(ts_endpoint)) } };
+    if (s.shares && s.job.sources) {
+        s.job.sinks = s.job.sources + buffers;
+        ts_stage_summary summary = *about;
+        summarise(&problem->program, tiling, &summary);
+        prepare_sinks(&s);
+        run_tiles(&s, sources, &summary);
+        merge_shares(&s);
+        ts_builder_stage(builder, &summary);
+    } else {
+        builder->status = TS_ERR_MEMORY;
+    }
     ts_free(s.shares);
+    ts_free(s.job.sources);
     return builder->status;
 }

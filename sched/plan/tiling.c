@@ -29,7 +29,7 @@ static void order_axes(int axes, bool channels_outermost, int *order)
  * not reach, so the smallest figure over the cuts is the one that counts. */
 static ts_shape measure(const grid *g, int region, ts_placement *placement)
 {
-    ts_shape largest = g->problem->program.shapes[region];
+    ts_shape largest = *g->problem->program.regions[region].whole;
     placement->mean_elements = 1;
     for (int axis = 0; axis < largest.rank; axis++) {
         double *mean = &placement->mean[axis];
@@ -78,7 +78,7 @@ static bool serves_as_tiles(const grid *g, const ts_buffer *buffer, const ts_sto
         storage->byte_swapped || !storage->aligned)
         return false;
 
-    const ts_shape *whole = &g->problem->program.shapes[buffer->region];
+    const ts_shape *whole = g->problem->program.regions[buffer->region].whole;
     int64_t size = (int64_t)ts_dtype_size(buffer->dtype);
     int64_t dense_stride = 1;
     bool varies = false;
@@ -119,11 +119,12 @@ static void place(const grid *g, int index)
 
     bool sums = buffer->stored && (repeats || buffer->loaded);
     if (sums)
-        placement->sums = (ts_slots){ travelling, 0, slot_bytes(elements, TS_FLOAT32) };
+        placement->sums =
+            (ts_slots){ travelling, 0, slot_bytes(elements, ts_buffer_sum_dtype(buffer)) };
     bool travels = buffer->loaded || (buffer->stored && !sums);
-    if (travels && (buffer->loaded || !placement->adds))
+    if (travels && (buffer->loaded || !(placement->adds || buffer->gathers)))
         placement->direct = serves_as_tiles(
-            g, buffer, buffer->loaded ? &problem->sources[index] : &problem->sinks[index], &largest,
+            g, buffer, buffer->loaded ? problem->sources[index] : problem->sinks[index], &largest,
             placement->mean);
     if (!placement->direct)
         placement->work =
@@ -138,24 +139,32 @@ static bool is_local(const ts_buffer *buffer)
     return !buffer->loaded && !buffer->stored;
 }
 
-/* Buffers that live only inside a tile share memory where their launches do not meet. Each takes
- * the lowest offset that is free of those before it. */
+/* Buffers that live only inside a tile share memory where their launches do not meet. They come in
+ * the order of their first launches, and each takes the lowest gap among those that are still
+ * alive. */
 static void pack_locals(const ts_program *program, ts_tiling *tiling)
 {
+    int alive[TS_MAX_BUFFERS]; /* by offset */
+    int count = 0;
     for (int b = 0; b < program->buffer_count; b++) {
         ts_slots *slot = &tiling->placements[b].work;
         if (!is_local(&program->buffers[b]))
             continue;
-        for (int other = 0; other < b; other++) {
-            const ts_slots *taken = &tiling->placements[other].work;
-            if (is_local(&program->buffers[other]) &&
-                program->buffers[other].last_launch >= program->buffers[b].first_launch &&
-                taken->offset < slot->offset + slot->bytes &&
-                slot->offset < taken->offset + taken->bytes) {
-                slot->offset = taken->offset + taken->bytes;
-                other = -1;
+        int kept = 0;
+        int at = 0;
+        for (int i = 0; i < count; i++) {
+            const ts_slots *taken = &tiling->placements[alive[i]].work;
+            if (program->buffers[alive[i]].last_launch < program->buffers[b].first_launch)
+                continue;
+            alive[kept++] = alive[i];
+            if (at == kept - 1 && taken->offset < slot->offset + slot->bytes) {
+                slot->offset = ts_max(slot->offset, taken->offset + taken->bytes);
+                at = kept;
             }
         }
+        memmove(alive + at + 1, alive + at, (size_t)(kept - at) * sizeof *alive);
+        alive[at] = b;
+        count = kept + 1;
         tiling->arena_bytes = ts_max(tiling->arena_bytes, slot->offset + slot->bytes);
     }
     tiling->bytes_by_tag[TS_TAG_TILES] = tiling->arena_bytes;
@@ -172,15 +181,18 @@ void ts_tiling_lay_out(const ts_stage_problem *problem, const ts_cut *const *cut
                        bool channels_outermost, ts_tiling *out)
 {
     const ts_program *program = &problem->program;
-    int64_t rank = program->shapes[program->anchor].rank;
+    int64_t rank = ts_program_anchor(program)->rank;
     grid g = { problem, cuts, (int)ts_max(rank, 1), out };
-    *out = (ts_tiling){ .tile.rank = rank, .grid.rank = rank };
+    memset(out, 0, offsetof(ts_tiling, placements));
+    out->tile.rank = out->grid.rank = rank;
+    out->channels_outermost = channels_outermost;
     for (int axis = 0; axis < rank; axis++) {
         out->tile.size[axis] = cuts[axis]->size;
         out->grid.size[axis] = cuts[axis]->count;
     }
     out->tiles = ts_shape_volume(&out->grid);
-    out->devices = (int)ts_min(out->tiles, problem->machine->device_count);
+    out->devices =
+        (int)ts_min(out->tiles, program->one_device ? 1 : problem->machine->device_count);
     order_axes(g.axes, channels_outermost, out->order);
 
     for (int b = 0; b < program->buffer_count; b++)
@@ -203,7 +215,7 @@ void ts_tiling_set_workspace(ts_tiling *tiling, int64_t bytes)
 
 ts_box ts_tiling_anchor(const ts_program *program, const ts_tiling *tiling, int64_t tile)
 {
-    const ts_shape *whole = &program->shapes[program->anchor];
+    const ts_shape *whole = ts_program_anchor(program);
     ts_box box = { .rank = whole->rank };
     for (int i = 0; i < whole->rank; i++) {
         int axis = tiling->order[i];

@@ -13,7 +13,7 @@
 typedef struct ts_stage_problem {
     const ts_machine *machine;
     ts_program program;
-    ts_storage sources[TS_MAX_BUFFERS], sinks[TS_MAX_BUFFERS];
+    const ts_storage *sources[TS_MAX_BUFFERS], *sinks[TS_MAX_BUFFERS];
     bool sink_is_shared[TS_MAX_BUFFERS]; /* other buffers add to it too */
 } ts_stage_problem;
 
@@ -25,9 +25,9 @@ typedef struct ts_slots {
 
 typedef struct ts_placement {
     ts_slots work; /* what kernels read or write; none if the buffer is direct */
-    ts_slots sums; /* float32 totals, where neighbouring tiles store to the same box */
+    ts_slots sums; /* totals, where neighbouring tiles store to the same box */
     bool direct;   /* kernels work on the tensor itself */
-    bool adds;     /* stores overlap, so they are added to a zeroed float32 tensor */
+    bool adds;     /* stores overlap, so they are added to a zeroed tensor */
     bool covers;   /* stores leave no element of the tensor out */
 
     /* For the cost model. */
@@ -38,16 +38,26 @@ typedef struct ts_placement {
 typedef struct ts_tiling {
     ts_shape tile, grid;
     int order[TS_MAX_RANK]; /* the anchor's axes, from the one on which tiles advance first */
+    bool channels_outermost;
     int64_t tiles;
     int devices;
-    ts_placement placements[TS_MAX_BUFFERS];
 
     int64_t workspace_offset;
     int64_t arena_bytes, bytes_by_tag[TS_TAGS];
     int64_t largest_buffer;  /* in elements */
     int64_t footprint_bytes; /* one copy of each buffer, wherever it lies */
+    int64_t outside_bytes;   /* that kernels take for themselves */
     double seconds;
+
+    ts_placement placements[TS_MAX_BUFFERS]; /* set as far as the program has buffers */
 } ts_tiling;
+
+/* Memory outside the arena has a budget of its own, of the same size. */
+static inline int64_t ts_tiling_need(const ts_tiling *tiling)
+{
+    return tiling->arena_bytes > tiling->outside_bytes ? tiling->arena_bytes
+                                                       : tiling->outside_bytes;
+}
 
 /* `cuts` has one for each axis of the anchor, and at least one. The workspace starts empty. */
 void ts_tiling_lay_out(const ts_stage_problem *problem, const ts_cut *const *cuts,

@@ -10,10 +10,12 @@
 typedef struct ts_job {
     const ts_plan *plan;
     const ts_tensor *operands;
-    int devices[TS_MAX_DEVICES];            /* the runner's device for each of the plan's */
-    char *arenas[TS_TIERS][TS_MAX_DEVICES]; /* by the plan's device; the host tier has one */
-    ts_trace *trace;                        /* may be NULL */
-    ts_progress_fn progress;                /* may be NULL */
+    int devices[TS_MAX_DEVICES]; /* the runner's device for each of the plan's */
+    char *arenas[TS_MAX_DEVICES], *staging[TS_MAX_DEVICES]; /* by the plan's device */
+    ts_store *store;
+    uint64_t seed;
+    ts_trace *trace;         /* may be NULL */
+    ts_progress_fn progress; /* may be NULL */
     void *user;
 
     /* These start at zero. */

@@ -3,24 +3,8 @@
 #include <string.h>
 
 #include "core/integer.h"
-#include "host/copy.h"
-
-static ts_view view_of(const ts_job *job, ts_ref ref)
-{
-    const ts_block *block = &job->plan->blocks.at[ref.block];
-    ts_box frame = ts_plan_box(job->plan, block->box);
-    ts_box box = ts_plan_box(job->plan, ref.box);
-    ts_view whole = ts_tile_view(NULL, block->dtype, &frame);
-    if (block->space == TS_SPACE_OPERAND) {
-        const ts_tensor *tensor = &job->operands[block->offset];
-        whole.data = tensor->data;
-        whole.byte_swapped = tensor->byte_swapped;
-        memcpy(whole.strides, tensor->strides, sizeof whole.strides);
-    } else if (ts_box_volume(&frame) > 0) {
-        whole.data = job->arenas[block->space][ts_max(block->owner.device, 0)] + block->offset;
-    }
-    return ts_view_crop(&whole, &frame, &box);
-}
+#include "run/far.h"
+#include "run/place.h"
 
 static int64_t bytes_of(const ts_plan *plan, ts_ref ref)
 {
@@ -33,21 +17,36 @@ static int64_t bytes_of(const ts_plan *plan, ts_ref ref)
 static ts_status run_copy(const ts_job *job, ts_device *device, const ts_step *step,
                           const ts_ref *refs)
 {
-    ts_copy copy = { .mode = step->mode, .to = view_of(job, refs[TS_REF_TO]) };
-    if (copy.mode != TS_COPY_ZERO)
-        copy.from = view_of(job, refs[TS_REF_FROM]);
-    if (step->lane != TS_LANE_HOST)
-        return device->ops->copy(device->streams[step->lane], &copy);
-    ts_host_copy(&copy, device->options.threads);
-    return TS_OK;
+    ts_place to = ts_place_of_ref(job, refs[TS_REF_TO]);
+    ts_place from = step->mode == TS_COPY_ZERO ? to : ts_place_of_ref(job, refs[TS_REF_FROM]);
+    /* Only a device that works in place is given the disk, and its streams do not lag. */
+    if (step->lane == TS_LANE_HOST || to.on_disk || from.on_disk)
+        return ts_place_copy(job, step->mode, &to, &from, device->options.threads);
+    return device->ops->copy(device->streams[step->lane],
+                             &(ts_copy){ step->mode, to.view, from.view });
+}
+
+static void *data_of(const ts_job *job, ts_ref ref)
+{
+    return ref.block < 0 ? NULL : ts_place_of_ref(job, ref).view.data;
 }
 
 static ts_status run_transfer(const ts_job *job, ts_stream *stream, const ts_ref *refs)
 {
-    bool to_device = job->plan->blocks.at[refs[TS_REF_TO].block].space == TS_TIER_DEVICE;
-    ts_transfer transfer = { .host = view_of(job, refs[to_device ? TS_REF_FROM : TS_REF_TO]).data,
-                             .device = view_of(job, refs[to_device ? TS_REF_TO : TS_REF_FROM]).data,
-                             .bytes = bytes_of(job->plan, refs[TS_REF_TO]),
+    const ts_plan *plan = job->plan;
+    bool to_device = plan->blocks.at[refs[TS_REF_TO].block].space == TS_SPACE_ARENA;
+    ts_ref host = refs[to_device ? TS_REF_FROM : TS_REF_TO];
+    const ts_block *block = &plan->blocks.at[host.block];
+    ts_box frame = ts_plan_box(plan, block->box);
+    ts_box box = ts_plan_box(plan, host.box);
+    ts_rows rows;
+    ts_rows_of(&frame, &box, &rows);
+    int64_t size = (int64_t)ts_dtype_size(block->dtype);
+    ts_transfer transfer = { .host = data_of(job, host),
+                             .device = data_of(job, refs[to_device ? TS_REF_TO : TS_REF_FROM]),
+                             .bytes = rows.length * size,
+                             .rows = rows.count,
+                             .host_pitch_bytes = rows.pitch * size,
                              .to_device = to_device };
     return stream->device->ops->transfer(stream, &transfer);
 }
@@ -58,12 +57,7 @@ static ts_status run_kernel(ts_stream *stream, const void *argument)
     return call->tile.node->op->kernels[stream->device->kind]->run(stream, call);
 }
 
-static void *data_of(const ts_job *job, ts_ref ref)
-{
-    return ref.block < 0 ? NULL : view_of(job, ref).data;
-}
-
-static ts_status run_launch(const ts_job *job, ts_stream *stream, const ts_step *step,
+static ts_status run_launch(const ts_job *job, int device, ts_stream *stream, const ts_step *step,
                             const ts_ref *refs)
 {
     const ts_plan *plan = job->plan;
@@ -76,7 +70,13 @@ static ts_status run_launch(const ts_job *job, ts_stream *stream, const ts_step 
         .output_gradient = data_of(job, refs[TS_SLOT_OUTPUT_GRADIENT]),
         .workspace = data_of(job, refs[TS_REF_WORKSPACE]),
         .workspace_bytes = bytes_of(plan, refs[TS_REF_WORKSPACE]),
+        .seed = job->seed,
     };
+    ts_far_link link;
+    if (step->ref_count > TS_REF_WHOLE) {
+        link = ts_far_link_of(job, device, stream, refs);
+        call.far = &link.far;
+    }
     for (int i = 0; i < call.tile.node->input_count; i++) {
         call.tile.inputs[i] = ts_plan_box(plan, refs[TS_SLOT_INPUTS + i].box);
         call.inputs[i] = data_of(job, refs[TS_SLOT_INPUTS + i]);
@@ -85,14 +85,31 @@ static ts_status run_launch(const ts_job *job, ts_stream *stream, const ts_step 
     return stream->device->ops->launch(stream, &(ts_launch){ run_kernel, &call });
 }
 
-ts_status ts_step_run(const ts_job *job, ts_device *device, const ts_step *step)
+ts_status ts_step_run(const ts_job *job, int number, ts_device *device, const ts_step *step)
 {
     const ts_ref *refs = &job->plan->refs.at[step->first_ref];
     if (step->kind == TS_STEP_COPY)
         return run_copy(job, device, step, refs);
     if (step->kind == TS_STEP_TRANSFER)
         return run_transfer(job, device->streams[step->lane], refs);
-    return run_launch(job, device->streams[step->lane], step, refs);
+    return run_launch(job, number, device->streams[step->lane], step, refs);
+}
+
+int32_t ts_step_prefetch(const ts_job *job, int32_t first, int32_t end)
+{
+    const ts_plan *plan = job->plan;
+    for (; first < end; first++) {
+        const ts_step *step = &plan->steps.at[first];
+        if (step->kind != TS_STEP_COPY || step->mode == TS_COPY_ZERO)
+            continue;
+        ts_ref from = plan->refs.at[step->first_ref + TS_REF_FROM];
+        if (plan->blocks.at[from.block].space != TS_SPACE_DISK)
+            continue;
+        ts_place place = ts_place_of_ref(job, from);
+        if (!ts_spill_prefetch(job->store->disk, &place.part))
+            break;
+    }
+    return first;
 }
 
 ts_trace_span ts_step_describe(const ts_plan *plan, const ts_step *step)

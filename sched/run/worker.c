@@ -44,16 +44,16 @@ static ts_status pace(ts_worker *worker, const ts_step *step, int64_t tile)
 static ts_status run_timed(ts_worker *worker, const ts_job *job, int device, const ts_step *step)
 {
     ts_trace_span span = ts_step_describe(job->plan, step);
-    span.device = device;
+    span.device = job->devices[device];
     if (step->lane == TS_LANE_HOST) {
         span.begin_s = ts_now();
-        TS_TRY(ts_step_run(job, worker->device, step));
+        TS_TRY(ts_step_run(job, device, worker->device, step));
         span.end_s = ts_now();
         ts_trace_add(job->trace, &span);
         return TS_OK;
     }
     TS_TRY(ts_stopwatch_begin(worker->stopwatch, &span));
-    TS_TRY(ts_step_run(job, worker->device, step));
+    TS_TRY(ts_step_run(job, device, worker->device, step));
     return ts_stopwatch_end(worker->stopwatch);
 }
 
@@ -74,15 +74,18 @@ static ts_status issue(ts_worker *worker, ts_job *job, const ts_strand *strand, 
         TS_TRY(start_stopwatch(worker, job->trace));
 
     int64_t tiles = 0;
-    for (int32_t i = strand->first_step; i < strand->first_step + strand->step_count; i++) {
+    int32_t end = strand->first_step + strand->step_count;
+    int32_t fetched = job->store->disk ? 0 : end;
+    for (int32_t i = strand->first_step; i < end; i++) {
         const ts_step *step = &job->plan->steps.at[i];
         if (job->stopping)
             return TS_ERR_CANCELLED;
+        fetched = ts_step_prefetch(job, fetched > i ? fetched : i, end);
         TS_TRY(await(worker, step));
         if (job->trace)
-            TS_TRY(run_timed(worker, job, job->devices[strand->device], step));
+            TS_TRY(run_timed(worker, job, strand->device, step));
         else
-            TS_TRY(ts_step_run(job, worker->device, step));
+            TS_TRY(ts_step_run(job, strand->device, worker->device, step));
         if (step->signals)
             TS_TRY(announce(worker->device, step, event_of(worker, step->lane, i)));
         if (!step->ends_tile)

@@ -183,6 +183,11 @@ static bool interleave_apart(const ts_tensor *a, const ts_tensor *b)
     return false;
 }
 
+ts_span ts_tensor_addresses(const ts_tensor *tensor)
+{
+    return is_empty(tensor) ? (ts_span){ 0, 0 } : bytes_spanned(tensor, 0);
+}
+
 bool ts_tensors_may_overlap(const ts_tensor *a, const ts_tensor *b)
 {
     if (is_empty(a) || is_empty(b) || a->memory != b->memory)

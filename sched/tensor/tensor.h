@@ -13,6 +13,9 @@ ts_status ts_tensor_check_data(const char *name, const ts_tensor *tensor);
 /* Checks that the library can write the tensor. */
 ts_status ts_tensor_check_result(const char *name, const ts_tensor *tensor);
 
+/* From its first byte to just past its last; empty for an empty tensor. */
+ts_span ts_tensor_addresses(const ts_tensor *tensor);
+
 /* False only where the two provably share no byte. */
 bool ts_tensors_may_overlap(const ts_tensor *a, const ts_tensor *b);
 

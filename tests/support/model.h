@@ -39,6 +39,7 @@ struct model {
     bool on_gpu;
     ts_pass_options options;
     ts_graph *graph;
+    int measures; /* layers that measure their data first; each may raise the smallest budget */
     int count;
     model_node *nodes[MODEL_NODES];
 };
@@ -66,12 +67,21 @@ double model_evaluate(model *m);
 /* Binds the inputs and outputs, with the results spoiled and the inputs restored. */
 void model_bind(model *m);
 
+/* With their size and precision set. */
+ts_pass_options model_options(const model *m);
+
 /* Binds, and runs both passes. `out` gets the sum of their reports, and may be NULL. */
 ts_status model_run(model *m, ts_context *context, ts_report *out);
 
 /* Compares the memory of the results with the evaluation, to `tolerance` times the largest element
  * of each, and sees that the inputs are unchanged. */
 void model_expect(model *m, double tolerance);
+
+/* One of three that model_close_devices() destroys, with one to three devices. */
+ts_context *model_random_context(void);
+
+/* Runs in the smallest budget that the library names, or somewhat more. */
+ts_report model_run_in_a_random_budget(model *m, ts_context *context);
 
 /* Evaluates, runs on one to three devices in a random budget that is close to the smallest, and
  * compares. Returns the tiles of both passes. */

@@ -13,7 +13,7 @@
 #include "host/limits.h"
 #include "host/pages.h"
 
-#define CACHED_KERNELS 256
+#define CACHED_KERNELS 1024
 
 /* In elements. Larger tiles gain nothing, leave oneDNN's fast kernels, and delay cancelling. */
 #define LARGEST_TILE (1 << 26)

@@ -10,7 +10,7 @@
 #include "device/cuda/traits.h"
 
 /* A volume's tiles have 27 kinds of border, each with three products, in each layer of a stage. */
-#define CACHED_PLANS 512
+#define CACHED_PLANS 2048
 
 static ts_status enter(ts_device *device)
 {

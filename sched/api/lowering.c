@@ -1,0 +1,124 @@
+#include "api/lowering.h"
+
+#include <string.h>
+
+#include "api/graph.h"
+#include "ops/identity/identity.h"
+#include "tensor/tensor.h"
+
+#define UNUSED (-1)
+#define WANTED (-2)
+
+static void mark_wanted(ts_lowering *l, ts_value target)
+{
+    int64_t *values = l->values.at;
+    for (ts_value v = 1; v < l->values.count; v++) {
+        const ts_layer *layer = ts_graph_layer(l->source, v);
+        /* An input that no output depends on may still have a gradient, which is zero. */
+        l->bound.at[v] = layer->kind ? ts_layer_is_output(layer) : layer->bound[0];
+        values[v] = (target ? v == target : l->bound.at[v]) ? WANTED : UNUSED;
+    }
+    for (ts_value v = (ts_value)l->values.count - 1; v > 0; v--) {
+        const ts_layer *layer = ts_graph_layer(l->source, v);
+        for (int i = 0; values[v] == WANTED && i < layer->input_count; i++)
+            values[layer->inputs[i]] = WANTED;
+    }
+    values[TS_VALUE_NONE] = TS_ABSENT;
+}
+
+static ts_status lower_input(ts_lowering *l, ts_value value)
+{
+    const ts_layer *layer = ts_graph_layer(l->source, value);
+    if (!layer->bound[0])
+        return ts_fail(TS_ERR_ARGUMENT, "%s has no tensor; give it one with ts_graph_bind()",
+                       layer->titles[0]);
+    ts_shape shape = ts_tensor_shape(&layer->tensors[0]);
+    TS_TRY_PUSH(l->inputs, value);
+    return ts_dag_input(&l->dag, &shape, &l->values.at[value]);
+}
+
+static ts_status name_failure(const ts_layer *layer, ts_status status)
+{
+    const char *message = ts_error_message();
+    size_t length = strlen(layer->kind->name);
+    if (!strncmp(message, layer->kind->name, length) && !strncmp(message + length, ": ", 2))
+        message += length + 2;
+    return ts_fail(status, "%s: %s", layer->titles[0], message);
+}
+
+static ts_status lower_layer(ts_lowering *l, ts_value value, int64_t *inputs)
+{
+    const ts_layer *layer = ts_graph_layer(l->source, value);
+    for (int i = 0; i < layer->input_count; i++)
+        inputs[i] = l->values.at[layer->inputs[i]];
+    ts_layer_call call = { l,      &l->dag,           value, l->training, layer->settings,
+                           inputs, layer->input_count };
+    int64_t first = l->dag.count;
+    int64_t *out = &l->values.at[value];
+    ts_status status = layer->kind->lower(&call, out);
+    /* A layer that does nothing gives its input back, but an output needs a tensor to itself. */
+    if (status == TS_OK && *out < first && ts_layer_is_output(layer))
+        status = ts_dag_apply(&l->dag, &ts_identity_op, NULL, 0, (int64_t[]){ *out }, 1, out);
+    if (status != TS_OK)
+        return name_failure(layer, status);
+    if (layer->name[0] && *out >= first)
+        ts_dag_name(&l->dag, *out, layer->name);
+    return TS_OK;
+}
+
+static ts_status lower_all(ts_lowering *l, ts_value target)
+{
+    TS_TRY(TS_RESERVE(l->values, l->source->layers.count + 1));
+    TS_TRY(TS_RESERVE(l->bound, l->source->layers.count + 1));
+    l->values.count = l->bound.count = l->source->layers.count + 1;
+    mark_wanted(l, target);
+
+    TS_ARRAY(int64_t) inputs = { 0 };
+    ts_status status = TS_OK;
+    for (ts_value v = 1; status == TS_OK && v < l->values.count; v++) {
+        const ts_layer *layer = ts_graph_layer(l->source, v);
+        if (l->values.at[v] == UNUSED)
+            continue;
+        status = TS_RESERVE(inputs, layer->input_count);
+        if (status == TS_OK)
+            status = layer->kind ? lower_layer(l, v, inputs.at) : lower_input(l, v);
+    }
+    ts_free(inputs.at);
+    return status;
+}
+
+ts_status ts_lowering_create(const ts_graph *graph, bool training, ts_value target,
+                             ts_lowering **out)
+{
+    ts_lowering *l = ts_calloc(1, sizeof *l);
+    *out = NULL;
+    if (!l)
+        return TS_ERR_MEMORY;
+    l->references = 1;
+    l->graph = graph->serial;
+    l->training = training;
+    l->source = graph;
+    ts_status status = lower_all(l, target);
+    l->source = NULL;
+    if (status == TS_OK)
+        *out = l;
+    else
+        ts_lowering_release(l);
+    return status;
+}
+
+void ts_lowering_release(ts_lowering *lowering)
+{
+    if (!lowering || --lowering->references > 0)
+        return;
+    for (int64_t i = 0; i < lowering->kept.count; i++)
+        ts_free(lowering->kept.at[i]);
+    ts_free(lowering->kept.at);
+    ts_free(lowering->values.at);
+    ts_free(lowering->inputs.at);
+    ts_free(lowering->bound.at);
+    ts_free(lowering->updates.at);
+    ts_free(lowering->measures.at);
+    ts_dag_release(&lowering->dag);
+    ts_free(lowering);
+}

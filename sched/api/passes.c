@@ -1,0 +1,164 @@
+/* The entry points that plan and run a public graph. */
+#include "api/context.h"
+#include "api/pass.h"
+#include "core/growable.h"
+
+static ts_status read_options(const ts_pass_options *theirs, ts_pass_options *out)
+{
+    TS_TRY(ts_growable_read("options", theirs, out, sizeof *out));
+    if (!ts_dtype_is_result((ts_dtype)out->precision))
+        return ts_fail(TS_ERR_ARGUMENT,
+                       "options.precision is %d; use TS_FLOAT32, TS_FLOAT16 or TS_BFLOAT16",
+                       (int)out->precision);
+    return TS_OK;
+}
+
+static ts_status begin_with_bound_inputs(ts_pass_call *pass)
+{
+    ts_graph *graph = pass->graph;
+    bool training = pass->options.training != 0;
+    if (graph->lowering && graph->lowering->training != training)
+        ts_graph_forget_lowering(graph);
+    if (!graph->lowering)
+        TS_TRY(ts_lowering_create(graph, training, TS_VALUE_NONE, &graph->lowering));
+    return ts_pass_begin(pass, graph->lowering, NULL);
+}
+
+/* Measure first, then plan. */
+static ts_status measure(ts_pass_call *pass)
+{
+    TS_TRY(begin_with_bound_inputs(pass));
+    if (pass->plan_only || pass->lowering->measures.count == 0)
+        return TS_OK;
+    TS_TRY(ts_pass_add_side_results(pass, true));
+    ts_errand errand = ts_pass_errand(pass);
+    errand.reporting = TS_REPORT_STAYS;
+    if (pass->arguments.count > pass->first_own) {
+        TS_TRY(ts_call(pass->context, &errand));
+        TS_TRY(ts_pass_settle(pass));
+    }
+    return begin_with_bound_inputs(pass);
+}
+
+static ts_status start_tape(const ts_pass_call *pass, ts_tape **out)
+{
+    ts_tape *tape = *out = ts_calloc(1, sizeof *tape);
+    if (!tape)
+        return TS_ERR_MEMORY;
+    ts_tape_attach(pass->context, tape);
+    tape->options = pass->options;
+    tape->lowering = pass->graph->lowering;
+    tape->lowering->references++;
+    for (int64_t i = 0; i < tape->lowering->inputs.count; i++)
+        TS_TRY_PUSH(tape->inputs, pass->arguments.at[i].memory);
+    return TS_OK;
+}
+
+/* *out_tape may be set after a failure too. */
+static ts_status forward(ts_pass_call *pass, ts_tape **out_tape)
+{
+    TS_TRY(measure(pass));
+    TS_TRY(ts_pass_add_outputs(pass));
+    if (out_tape) {
+        TS_TRY(ts_pass_add_gradients(pass));
+        TS_TRY(start_tape(pass, out_tape));
+    }
+    TS_TRY(ts_pass_add_side_results(pass, false));
+    ts_errand errand = ts_pass_errand(pass);
+    errand.tape = out_tape ? *out_tape : NULL;
+    errand.defers = out_tape != NULL;
+    TS_TRY(ts_call(pass->context, &errand));
+    return pass->plan_only ? TS_OK : ts_pass_settle(pass);
+}
+
+static ts_status backward(ts_pass_call *pass, ts_tape *tape, ts_reporting reporting)
+{
+    TS_TRY(ts_pass_begin(pass, tape->lowering, tape));
+    TS_TRY(ts_pass_add_gradients(pass));
+    ts_errand errand = ts_pass_errand(pass);
+    errand.tape = tape;
+    errand.reporting = reporting;
+    return ts_call(pass->context, &errand);
+}
+
+/* Whether a gradient is bound to an output, or with `outputs` false to an input. */
+static bool has_gradient(const ts_graph *graph, bool outputs)
+{
+    for (const ts_layer *l = graph->layers.at; l < graph->layers.at + graph->layers.count; l++)
+        if (l->bound[1] && (l->kind != NULL) == outputs)
+            return true;
+    return false;
+}
+
+static ts_status open_pass(ts_context *context, ts_graph *graph, const ts_pass_options *options,
+                           ts_pass_call *out)
+{
+    *out = (ts_pass_call){ .context = context, .graph = graph };
+    TS_TRY(ts_graph_check(graph));
+    TS_TRY(read_options(options, &out->options));
+    TS_TRY(ts_context_claim(context));
+    out->plan_only = context->settings.options.plan_only;
+    return TS_OK;
+}
+
+static ts_status close_pass(ts_pass_call *pass, ts_status status)
+{
+    ts_pass_release(pass);
+    ts_context_yield(pass->context);
+    return status;
+}
+
+ts_status ts_graph_plan(ts_context *context, ts_graph *graph, const ts_pass_options *options)
+{
+    ts_pass_call pass;
+    TS_TRY(open_pass(context, graph, options, &pass));
+    pass.plan_only = true;
+    ts_tape *tape = NULL;
+    ts_status status = forward(&pass, has_gradient(graph, true) ? &tape : NULL);
+    if (status == TS_OK && tape)
+        status = backward(&pass, tape, TS_REPORT_ADDS);
+    ts_tape_destroy(tape);
+    return close_pass(&pass, status);
+}
+
+ts_status ts_graph_forward(ts_context *context, ts_graph *graph, const ts_pass_options *options,
+                           ts_tape **out_tape)
+{
+    if (out_tape)
+        *out_tape = NULL;
+    ts_pass_call pass;
+    TS_TRY(open_pass(context, graph, options, &pass));
+    ts_status status = forward(&pass, out_tape);
+    if (status != TS_OK && out_tape) {
+        ts_tape_destroy(*out_tape);
+        *out_tape = NULL;
+    }
+    return close_pass(&pass, status);
+}
+
+static ts_status check_tape(const ts_context *context, const ts_graph *graph, const ts_tape *tape)
+{
+    if (!tape)
+        return ts_fail(TS_ERR_ARGUMENT, "tape is NULL; get one from ts_graph_forward()");
+    if (tape->context != context || tape->lowering->graph != graph->serial)
+        return ts_fail(TS_ERR_ARGUMENT,
+                       "the tape is from another %s; pass the one that its forward pass had",
+                       tape->context != context ? "context" : "graph");
+    if (!has_gradient(graph, true))
+        return ts_fail(
+            TS_ERR_ARGUMENT,
+            "no output has a gradient; give one with ts_graph_bind(), such as a 1 for a loss");
+    return TS_OK;
+}
+
+ts_status ts_graph_backward(ts_context *context, ts_graph *graph, ts_tape *tape)
+{
+    ts_pass_call pass;
+    TS_TRY(open_pass(context, graph, NULL, &pass));
+    ts_status status = check_tape(context, graph, tape);
+    if (status == TS_OK) {
+        pass.options = tape->options;
+        status = backward(&pass, tape, TS_REPORT_REPLACES);
+    }
+    return close_pass(&pass, status);
+}

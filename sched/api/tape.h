@@ -1,0 +1,44 @@
+/* What a forward pass leaves for its backward pass. */
+#ifndef TS_API_TAPE_H
+#define TS_API_TAPE_H
+
+#include <tilespill/graph.h>
+
+#include "plan/request.h"
+
+struct ts_tape {
+    /* The context's part. */
+    ts_context *context; /* NULL once that has been destroyed */
+    ts_tape *next;
+    _Atomic bool abandoned; /* by its owner */
+    bool spent;             /* it holds nothing, so a backward pass starts from the inputs */
+    ts_checkpoint checkpoint;
+    ts_store store;
+    int device; /* the context's, whose shelf that is */
+
+    /* The graph's part. */
+    struct ts_lowering *lowering;
+    ts_pass_options options;
+    TS_ARRAY(ts_tensor) inputs; /* as the forward pass had them, in the order of the lowering's */
+};
+
+/* All of these need the tape's context claimed. */
+
+void ts_tape_attach(ts_context *context, ts_tape *tape);
+
+/* Hands its store back to the context, for the next call. */
+void ts_tape_spend(ts_tape *tape);
+
+/* Frees those that were abandoned. */
+void ts_tapes_reap(ts_context *context);
+
+/* Takes all of their memory, and cuts them loose. */
+void ts_tapes_detach(ts_context *context);
+
+/* What tapes other than `except` hold. */
+int64_t ts_tapes_host_bytes(const ts_context *context, const ts_tape *except);
+int64_t ts_tapes_device_bytes(const ts_context *context, const ts_device *device,
+                              const ts_tape *except);
+int64_t ts_tapes_disk_bytes(const ts_context *context, const ts_tape *except);
+
+#endif

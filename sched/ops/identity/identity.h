@@ -1,0 +1,9 @@
+/* A copy, for where one tensor has to be two values. */
+#ifndef TS_OPS_IDENTITY_IDENTITY_H
+#define TS_OPS_IDENTITY_IDENTITY_H
+
+#include "ops/op.h"
+
+extern const ts_op ts_identity_op;
+
+#endif
