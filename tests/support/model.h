@@ -3,6 +3,8 @@
 #ifndef TEST_SUPPORT_MODEL_H
 #define TEST_SUPPORT_MODEL_H
 
+#include <stddef.h>
+
 #include <tilespill/tilespill.h>
 
 #include "support/array.h"
