@@ -47,7 +47,8 @@ static ts_status plan(subject *s, reference_conv conv, bool backward, int device
                                  .link_bytes_per_s = 25e9,
                                  .launch_s = 10e-6 },
                      .budget_bytes = budget,
-                     .staging_bytes = 48 * TS_MIB,
+                     .host_budget_bytes = 64 * TS_GIB,
+.staging_bytes = 48 * TS_MIB,
                      .workspace = workspace,
                      .user = s },
     };

@@ -1,16 +1,19 @@
 /* Every event wait in a plan matters, and both the checker and the stand-ins notice one missing. */
+#include "api/pass.h"
 #include "api/plans.h"
 #include "plan/check.h"
 #include "support/check.h"
 #include "support/conv_case.h"
 #include "support/devices.h"
-#include "support/network.h"
+#include "support/model.h"
 #include "support/random.h"
 
 typedef struct fixture {
-    network net;
-    int64_t output;
+    model m;
+    model_node *output;
     ts_context *context;
+    ts_pass_call pass;
+    ts_errand errand;
     ts_binding binding;
     ts_plan *plan; /* the context's own, which its next call will run */
 } fixture;
@@ -22,14 +25,17 @@ static int set_up(void **state)
     test_seed(1);
     reference_conv conv =
         conv_plain((ts_shape){ 4, { 1, 4, 64, 48 } }, (ts_shape){ 4, { 8, 4, 3, 3 } }, 1, 1);
-    f.output = network_layer(&f.net, conv, network_input(&f.net, conv.input));
-    network_output(&f.net, f.output);
-    network_evaluate(&f.net);
+    f.output = model_conv_layer(&f.m, conv, model_input(&f.m, conv.input));
+    model_output(&f.m, f.output);
+    model_bind(&f.m);
+    assert_ok(ts_graph_forward(f.context, f.m.graph, NULL, NULL));
 
-    ts_argument arguments[2 * NETWORK_VALUES];
-    int count = network_arguments(&f.net, true, false, arguments);
+    f.pass = (ts_pass_call){ .context = f.context, .graph = f.m.graph };
+    assert_ok(ts_pass_begin(&f.pass, f.m.graph->lowering, NULL));
+    assert_ok(ts_pass_add_outputs(&f.pass));
+    f.errand = ts_pass_errand(&f.pass);
     const ts_plan *plan;
-    assert_ok(ts_binding_create(f.context, &f.net.graph, arguments, count, &f.binding));
+    assert_ok(ts_binding_create(f.context, &f.errand, &f.binding));
     assert_ok(ts_plans_get(&f.binding, &plan));
     f.plan = (ts_plan *)plan;
     *state = &f;
@@ -41,7 +47,8 @@ static int tear_down(void **state)
     fixture *f = *state;
     ts_binding_release(&f->binding);
     ts_context_destroy(f->context);
-    network_destroy(&f->net);
+    ts_pass_release(&f->pass);
+    model_destroy(&f->m);
     return 0;
 }
 
@@ -72,8 +79,9 @@ static int wrong_runs(fixture *f)
     int wrong = 0;
     for (uint64_t seed = 1; seed <= 8; seed++) {
         test_standins()->set_seed(seed);
-        assert_ok(network_run(&f->net, f->context, true, false));
-        wrong += test_array_mismatches(&f->net.values[f->output].value, 0) > 0;
+        model_bind(&f->m);
+        assert_ok(ts_graph_forward(f->context, f->m.graph, NULL, NULL));
+        wrong += test_array_mismatches(&f->output->value, 0) > 0;
     }
     return wrong;
 }
