@@ -111,8 +111,7 @@ static void transfer_span(const ts_transfer *what, ts_span span)
 static ts_status transfer(ts_stream *stream, const ts_transfer *what)
 {
     int64_t total = what->bytes * ts_max(what->rows, 1);
-    int threads = stream->device->options.threads;
-#pragma omp parallel for schedule(static) num_threads(threads) if (total > TRANSFER_BLOCK)
+#pragma omp parallel for num_threads(stream->device->options.threads) if (total > TRANSFER_BLOCK)
     for (int64_t at = 0; at < total; at += TRANSFER_BLOCK)
         transfer_span(what, (ts_span){ at, ts_min(at + TRANSFER_BLOCK, total) });
     return TS_OK;
