@@ -47,7 +47,7 @@ $(BUILD)/%.fatbin: %.cu mk/cuda.mk | $(SETUP_BUILD)
 	@mkdir -p $(@D)
 	$(NVCC) $(TS_NVCCFLAGS) $(NVCCFLAGS) -MMD -MP -MT $@ -MF $@.d -fatbin $< -o $@
 
-# sched/ops/relu/cuda.cu becomes the array ts_fatbin_ops_relu_cuda, in words for the alignment.
+# sched/ops/dropout/cuda.cu becomes the array ts_fatbin_ops_dropout_cuda, in words for alignment.
 $(BUILD)/sched/%.fatbin.o: $(BUILD)/sched/%.fatbin
 	@{ echo '#include <stdint.h>'; echo 'const uint64_t ts_fatbin_$(subst /,_,$*)[] = {'; \
 		od -An -v -tx8 $< | sed 's/ \([0-9a-f]\{16\}\)/0x\1,/g'; echo '};'; } >$(@:.o=.c)

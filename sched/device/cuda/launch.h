@@ -9,8 +9,8 @@ typedef struct ts_gpu_kernel {
     const char *name;
 } ts_gpu_kernel;
 
-/* The build embeds each .cu file under its path: that of sched/ops/relu/cuda.cu is
- * ts_fatbin_ops_relu_cuda. Declare it with this, and name a kernel in it with a static
+/* The build embeds each .cu file under its path: that of sched/ops/dropout/cuda.cu is
+ * ts_fatbin_ops_dropout_cuda. Declare it with this, and name a kernel in it with a static
  * ts_gpu_kernel. */
 #define TS_GPU_FATBIN(name) extern const uint64_t name[]
 

@@ -1,15 +1,22 @@
 #include "ops/sum/sum.h"
 
-static ts_status infer(ts_node *node)
-{
-    node->output = (ts_shape){ .rank = 0 };
-    return TS_OK;
-}
-
 static ts_box gives(const ts_node *node, const ts_box *input)
 {
-    (void)input;
-    return ts_box_whole(&node->output);
+    ts_box box = { 0 };
+    for (int axis = 0; axis < input->rank; axis++)
+        if (!ts_sum_covers(node, axis))
+            box.span[box.rank++] = input->span[axis];
+        else if (node->op == &ts_sum_keeping_op)
+            box.span[box.rank++] = (ts_span){ 0, 1 };
+    return box;
+}
+
+static ts_status infer(ts_node *node)
+{
+    ts_box input = ts_box_whole(&node->inputs[0]);
+    ts_box output = gives(node, &input);
+    node->output = ts_box_shape(&output);
+    return TS_OK;
 }
 
 static unsigned backward_reads(const ts_node *node, unsigned gradients)
@@ -20,22 +27,33 @@ static unsigned backward_reads(const ts_node *node, unsigned gradients)
 
 static double flops(const ts_tile *tile)
 {
-    return (double)ts_box_volume(&tile->inputs[0]);
+    return 2 * (double)ts_box_volume(&tile->inputs[0]);
 }
 
-ts_status ts_sum_backward(ts_stream *stream, const ts_tile_call *call)
+static const char *label(const ts_node *node)
 {
-    ts_view to = ts_tile_view(call->input_gradients[0], call->tile.dtype, &call->tile.inputs[0]);
-    ts_view from = { .data = call->output_gradient, .dtype = TS_FLOAT32, .shape = to.shape };
-    return stream->device->ops->copy(stream, &(ts_copy){ TS_COPY_SET, to, from });
+    return ts_sum_parameters(node)->divisor ? "mean" : "sum";
 }
 
-const ts_op ts_sum_op = {
+const ts_op ts_sum_keeping_op = {
     .name = "sum",
     .infer = infer,
     .gives = gives,
     .backward_reads = backward_reads,
     .flops = flops,
-    .kernels = { [TS_DEVICE_CPU] = &ts_sum_cpu_kernels,
-                 [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_sum_cuda_kernels) },
+    .label = label,
+    .kernels = { [TS_DEVICE_CPU] = &ts_sum_kernels,
+                 [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_sum_kernels) },
+};
+
+const ts_op ts_sum_dropping_op = {
+    .name = "sum",
+    .rearranges = true,
+    .infer = infer,
+    .gives = gives,
+    .backward_reads = backward_reads,
+    .flops = flops,
+    .label = label,
+    .kernels = { [TS_DEVICE_CPU] = &ts_sum_kernels,
+                 [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_sum_kernels) },
 };

@@ -1,0 +1,81 @@
+#include "ops/activation/activation.h"
+
+static const struct {
+    const char *name;
+    double flops;
+    bool reads_output; /* which the next layer has usually saved anyway */
+} kinds[] = {
+    [TS_ACTIVATION_RELU] = { "relu", 1, true },
+    [TS_ACTIVATION_LEAKY_RELU] = { "leaky_relu", 2, true },
+    [TS_ACTIVATION_CLAMP] = { "clamp", 2, false },
+    [TS_ACTIVATION_SCALE] = { "scale", 1, true },
+    [TS_ACTIVATION_SQUARE] = { "square", 1, false },
+    [TS_ACTIVATION_SIGMOID] = { "sigmoid", 30, true },
+    [TS_ACTIVATION_SILU] = { "silu", 30, false },
+    [TS_ACTIVATION_GELU] = { "gelu", 60, false },
+    [TS_ACTIVATION_GELU_TANH] = { "gelu", 40, false },
+};
+
+static const ts_activation_settings *settings_of(const ts_node *node)
+{
+    return (const ts_activation_settings *)node->parameters;
+}
+
+static ts_status infer(ts_node *node)
+{
+    node->output = node->inputs[0];
+    return TS_OK;
+}
+
+static ts_box needs(const ts_node *node, int input, const ts_box *output)
+{
+    (void)node, (void)input;
+    return *output;
+}
+
+/* A negative slope hides the input's sign from the output. */
+static unsigned backward_reads(const ts_node *node, unsigned gradients)
+{
+    (void)gradients;
+    const ts_activation_settings *settings = settings_of(node);
+    return kinds[settings->kind].reads_output && settings->slope >= 0 ? TS_OUTPUT : TS_INPUT(0);
+}
+
+static double flops(const ts_tile *tile)
+{
+    return kinds[settings_of(tile->node)->kind].flops * (double)ts_box_volume(&tile->output);
+}
+
+static const char *label(const ts_node *node)
+{
+    return kinds[settings_of(node)->kind].name;
+}
+
+ts_activation_args ts_activation_args_of(const ts_tile_call *call)
+{
+    const ts_tile *tile = &call->tile;
+    const ts_activation_settings *settings = settings_of(tile->node);
+    bool reads_output = tile->gradients && backward_reads(tile->node, tile->gradients) == TS_OUTPUT;
+    return (ts_activation_args){
+        .result = tile->gradients ? call->input_gradients[0] : call->output,
+        .values = reads_output ? call->output : call->inputs[0],
+        .gradient = tile->gradients ? call->output_gradient : NULL,
+        .dtype = tile->dtype,
+        .count = ts_box_volume(&tile->output),
+        .kind = settings->kind,
+        .slope = (float)settings->slope,
+        .low = (float)settings->low,
+        .high = (float)settings->high,
+    };
+}
+
+const ts_op ts_activation_op = {
+    .name = "activation",
+    .infer = infer,
+    .needs = needs,
+    .backward_reads = backward_reads,
+    .flops = flops,
+    .label = label,
+    .kernels = { [TS_DEVICE_CPU] = &ts_activation_cpu_kernels,
+                 [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_activation_cuda_kernels) },
+};
