@@ -80,7 +80,7 @@ static void describe_machine(ts_binding *b)
     ts_machine *machine = &b->machine;
     machine->traits = b->context->devices.at[b->devices[0]]->traits;
     machine->staging_bytes =
-        ts_min(b->host_budget_bytes / 4 / machine->device_count, LARGEST_STAGING);
+        ts_min(b->host_budget_bytes / 8 / machine->device_count, LARGEST_STAGING);
     machine->host_budget_bytes =
         ts_max(b->host_budget_bytes - ts_tapes_host_bytes(b->context, b->errand->tape), 0);
     machine->grids = b->context->grids;

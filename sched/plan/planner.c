@@ -110,7 +110,7 @@ static int64_t host_need(const planner *p, const ts_plan *plan)
 
 static ts_status fail_on_host(const planner *p, const ts_plan *plan)
 {
-    /* Staging takes up to a quarter of whatever the budget is, and its chunks lengthen the plan. */
+    /* Staging takes up to an eighth of whatever the budget is, and its chunks lengthen the plan. */
     int64_t need = ts_plan_host_need(plan);
     int64_t rest = plan->shelf_bytes[TS_SHELF_HOST] + plan->window_bytes + ts_plan_size(plan);
     return ts_fail(

@@ -128,13 +128,13 @@ static void caches_stay_bounded_over_many_shapes_and_trim_empties_the_ledger(voi
         skip();
     ts_context *context = test_context(1, 0);
     int64_t live = 0;
-    for (int64_t height = 1; height <= 400; height++) {
+    for (int64_t height = 1; height <= 1200; height++) {
         conv_case c = conv_case_create(
             conv_plain((ts_shape){ 3, { 1, 2, height } }, (ts_shape){ 3, { 2, 2, 1 } }, 1, 0),
             NULL);
         assert_ok(conv_case_forward(&c, context));
         conv_case_destroy(&c);
-        live = height == 300 ? ts_alloc_live() : live;
+        live = height == 1100 ? ts_alloc_live() : live;
     }
     assert_int_equal(ts_alloc_live(), live);
 

@@ -254,7 +254,8 @@ static int64_t compare(test_array *array, const char *name, double tolerance)
     int64_t mismatches = 0;
     for (int64_t i = 0; i < array->count; i++) {
         double found;
-        if (!holds(array, i, tolerance * largest, &found) && mismatches++ == 0 && name)
+        if (!holds(array, i, fmax(tolerance * largest, array->floor), &found) &&
+            mismatches++ == 0 && name)
             print_error("%s[%lld] is %.9g, not %.9g\n", name, (long long)i, found,
                         array->values[i]);
     }

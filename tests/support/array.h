@@ -19,6 +19,7 @@ typedef struct test_array {
     ts_shape shape;
     int64_t count;
     double *values;
+    double floor; /* a difference that comparisons always allow */
 
     unsigned char *memory; /* with guard bytes around and between the elements */
     int64_t bytes, origin;

@@ -175,7 +175,9 @@ void model_expect(model *m, double tolerance)
 {
     for (int n = 0; n < m->count; n++) {
         model_node *node = m->nodes[n];
+        node->gradient.floor = m->floor;
         test_array value = node->value;
+        value.floor = node->reference ? m->floor : 0;
         value.values = node->updated ? node->updated : value.values;
         if (!node->reference)
             expect(&value, "input", node, node->updated ? fmax(tolerance, 1e-6) : 0);

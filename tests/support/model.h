@@ -41,6 +41,8 @@ struct model {
     bool on_gpu;
     ts_pass_options options;
     ts_graph *graph;
+    double floor; /* a difference that is always allowed, since some gradients are mathematically
+                     zero */
     int measures; /* layers that measure their data first; each may raise the smallest budget */
     int count;
     model_node *nodes[MODEL_NODES];
