@@ -222,7 +222,8 @@ static bool holds(const test_array *array, int64_t index, double allowance, doub
     memcpy(&half, bytes, sizeof half);
     *found = dtype == TS_FLOAT32 ? f32 : test_decode_half(half, dtype);
     if (dtype == TS_FLOAT32 || dtype == TS_FLOAT16 || dtype == TS_BFLOAT16)
-        return fabs(*found - expected) <= allowance || *found == expected;
+        return fabs(*found - expected) <= allowance || *found == expected ||
+               (isnan(*found) && isnan(expected));
 
     unsigned char wanted[sizeof(double)] = { 0 };
     encode(expected, dtype, wanted);

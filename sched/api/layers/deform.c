@@ -8,7 +8,7 @@
 #include "ops/deform/deform.h"
 #include "ops/linear/linear.h"
 
-/* Until offsets that the graph computes have been measured. */
+/* For a plan that is made before the offsets have been measured. */
 #define FIRST_HALO 4
 
 /* The first three are those of the sampling. */
