@@ -19,9 +19,9 @@ extern "C" {
  *  [begin * stride - before, (end - 1) * stride + 1 + after), as far as that is inside the input.
  */
 typedef struct ts_axis_need {
-    int64_t output_axis; /**< -1: the whole input axis, for any tile. */
-    int64_t stride;      /**< 0: 1. */
-    int64_t before, after;
+    int64_t output_axis;   /**< -1: the whole input axis, for any tile. */
+    int64_t stride;        /**< 0: 1. */
+    int64_t before, after; /**< One may be negative, to shift the span; their sum may not. */
 } ts_axis_need;
 
 /** An operation's geometry for some input shapes. Every need starts as the whole axis. */
@@ -55,7 +55,7 @@ typedef struct ts_custom_tile {
 
 typedef struct ts_custom_op {
     uint64_t struct_size;
-    const char *name;
+    const char *name; /**< For messages and reports; cut to TS_MAX_NAME_BYTES. May be NULL. */
     /** Fills in the rule. `inputs` have shapes but no data. */
     int (*rule)(void *user, const ts_tensor *const *inputs, int32_t count, ts_custom_rule *out);
     int (*forward)(void *user, const ts_custom_tile *tile);
