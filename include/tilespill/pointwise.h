@@ -1,5 +1,5 @@
 /** @file
- *  Operations on each element by itself. */
+ *  Operations on each element by itself. Activations pass NaN on. */
 #ifndef TILESPILL_POINTWISE_H
 #define TILESPILL_POINTWISE_H
 
@@ -11,7 +11,8 @@ extern "C" {
 
 TS_API ts_value ts_graph_relu(ts_graph *graph, ts_value input);
 TS_API ts_value ts_graph_leaky_relu(ts_graph *graph, ts_value input, double negative_slope);
-/** Either bound may be infinite. The gradient passes where low <= input <= high. */
+/** Either bound may be infinite, and low <= high. The gradient passes where low <= input <= high.
+ */
 TS_API ts_value ts_graph_clamp(ts_graph *graph, ts_value input, double low, double high);
 TS_API ts_value ts_graph_sigmoid(ts_graph *graph, ts_value input);
 TS_API ts_value ts_graph_silu(ts_graph *graph, ts_value input);
