@@ -46,11 +46,11 @@ TS_PIXEL_INLINE void ts_channels_add(ts_channels_sum *sum, const float *from, fl
 #pragma omp simd
         for (size_t c = 0; c < count; c++)
             to[c] += weight * from[c];
-    } else {
-#pragma omp simd
-        for (size_t c = 0; c < count; c++)
-            to[c] = weight * from[c];
+        return;
     }
+#pragma omp simd
+    for (size_t c = 0; c < count; c++)
+        to[c] = weight * from[c];
     sum->started = true;
 }
 

@@ -118,11 +118,11 @@ TS_PIXEL_INLINE void add_won(ts_channels_sum *sum, const float *from, const uint
 #pragma omp simd
         for (size_t c = 0; c < count; c++)
             to[c] += kept_if(winners[c] == pixel, from[c]);
-    } else {
-#pragma omp simd
-        for (size_t c = 0; c < count; c++)
-            to[c] = kept_if(winners[c] == pixel, from[c]);
+        return;
     }
+#pragma omp simd
+    for (size_t c = 0; c < count; c++)
+        to[c] = kept_if(winners[c] == pixel, from[c]);
     sum->started = true;
 }
 
