@@ -5,6 +5,7 @@
 const cli_command *const cli_commands[] = {
     &cli_conv_command,
     &cli_plan_conv_command,
+    &cli_plan_resnet_fpn_command,
     &cli_devices_command,
     NULL,
 };

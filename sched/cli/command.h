@@ -38,6 +38,7 @@ typedef struct cli_command {
 
 extern const cli_command cli_conv_command;
 extern const cli_command cli_plan_conv_command;
+extern const cli_command cli_plan_resnet_fpn_command;
 extern const cli_command cli_devices_command;
 
 /* Ends with NULL. */

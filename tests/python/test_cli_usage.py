@@ -31,10 +31,12 @@ def _scratch(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("line", ["--help", "-h", "help", "plan --help"])
 def test_help_lists_the_commands(line):
-    assert re.search(r"\n  conv .*\n  plan conv .*\n  devices ", run(line).stdout)
+    assert re.search(
+        r"\n  conv .*\n  plan conv .*\n  plan resnet50-fpn .*\n  devices ", run(line).stdout
+    )
 
 
-@pytest.mark.parametrize("name", ["conv", "plan conv", "devices"])
+@pytest.mark.parametrize("name", ["conv", "plan conv", "plan resnet50-fpn", "devices"])
 def test_each_command_has_help_and_the_manual_has_its_options(name, root):
     text = run(f"{name} --help").stdout
     assert text.startswith(f"Usage: tilespill {name} ")
@@ -59,8 +61,13 @@ def test_the_version_is_the_librarys(root):
     ("line", "words"),
     [
         ("convolve", ['"convolve"', "--help"]),
-        ("plan", ["plan conv"]),
-        ("plan pool", ['"pool"', "plan conv"]),
+        ("plan", ["plan conv", "plan resnet50-fpn"]),
+        ("plan pool", ['"pool"', "plan conv", "plan resnet50-fpn"]),
+        ("plan resnet50-fpn", ["missing --input"]),
+        ("plan resnet50-fpn --input 2048x2048", ["--input", "2048x2048", "1x3x2048x2048"]),
+        ("plan resnet50-fpn --input 3x64x64 --norm group", ['"group"', "frozen or batch"]),
+        ("plan resnet50-fpn --input 3x64x64 --precision int8", ["--precision", '"int8"']),
+        ("plan conv --input 1x1x8 --weight 1x1x3 --svg -", ["--svg", "plan.svg"]),
         ("plan conv --input 1x1x8", ["missing --weight"]),
         ("conv x.npy w.npy", ["missing --output"]),
         ("conv x.npy -o y.npy", ["missing W.npy"]),
