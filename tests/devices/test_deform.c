@@ -299,9 +299,11 @@ static void deterministic_runs_give_the_same_bits(void **state)
 {
     (void)state;
     model m = { .dtype = TS_FLOAT32 };
-    reference_conv conv = three_by_three(2, 36, 9, 5);
+    reference_conv conv = three_by_three(2, 72, 9, 3);
+    conv.options.groups = conv.weight.size[0] = conv.output.size[1] = 3;
+    conv.weight.size[1] = 24;
     model_node *x = model_input(&m, conv.input);
-    model_node *offset = model_deform_offsets(&m, &conv, 1, 1, 1000);
+    model_node *offset = model_deform_offsets(&m, &conv, 2, 1, 1000);
     set_some(offset, 4, 8);
     model_output(&m, model_deform_conv_layer(&m, conv, x, offset, NULL));
     model_evaluate(&m);
