@@ -5,6 +5,7 @@
 
 from tilespill.errors import (
     ArgumentError,
+    CallbackError,
     CancelledError,
     DeviceError,
     Error,
@@ -16,6 +17,7 @@ from tilespill.errors import (
 
 __all__ = [
     "ArgumentError",
+    "CallbackError",
     "CancelledError",
     "DeviceError",
     "Error",

@@ -29,5 +29,9 @@ class InternalError(Error, RuntimeError):
     """A bug in tilespill."""
 
 
+class CallbackError(Error, RuntimeError):
+    """A callback of a custom operation failed."""
+
+
 class LibraryError(Error, OSError):
     """The shared library is missing, does not load, or has the wrong version."""

@@ -8,12 +8,27 @@ from tilespill import OutOfMemoryError
 from tilespill.lowlevel import Context, parse_budget
 
 
+def advised_budget(refusal):
+    advice = re.search(r"at least ((?:(?!at least).)+)\.$", str(refusal))
+    assert advice, refusal
+    return parse_budget(advice[1])
+
+
 def smallest_budget(device, call):
     with Context(device, device_memory=1) as context, pytest.raises(OutOfMemoryError) as refusal:
         call(context)
-    advice = re.search(r"at least ((?:(?!at least).)+)\.$", str(refusal.value))
-    assert advice, refusal.value
-    return parse_budget(advice[1])
+    return advised_budget(refusal.value)
+
+
+def smallest_budget_of_graph(device, graph, options):
+    """Each pass gives advice for itself alone. In place, a graph may need no memory at all."""
+    budget = 1
+    for _ in ("forward", "backward"):
+        try:
+            run_within(device, budget, lambda context: graph.plan(context, options))
+        except OutOfMemoryError as refusal:
+            budget = advised_budget(refusal)
+    return budget
 
 
 def run_within(device, budget, call):

@@ -14,7 +14,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / os.environ.get("TS_TEST_BUILD", "build")
 
 # The options of whoever runs the tests must not reach them, or the commands that they start.
-for option in ("DEVICE_MEMORY", "HOST_MEMORY", "THREADS", "TRACE"):
+for option in ("DEVICE_MEMORY", "HOST_MEMORY", "THREADS", "TRACE", "SPILL_DIR"):
     os.environ.pop(f"TILESPILL_{option}", None)
 os.environ["TILESPILL_DEVICES"] = "cpu"
 os.environ["TILESPILL_CHECK_PLANS"] = "1"

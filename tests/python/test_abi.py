@@ -17,8 +17,18 @@ STRUCTS = {
     "ts_context_options": abi.ContextOptions,
     "ts_conv_options": abi.ConvOptions,
     "ts_report": abi.Report,
+    "ts_pass_options": abi.PassOptions,
+    "ts_pool_options": abi.PoolOptions,
+    "ts_resize_options": abi.ResizeOptions,
+    "ts_pad_options": abi.PadOptions,
+    "ts_norm_options": abi.NormOptions,
+    "ts_axis_need": abi.AxisNeed,
+    "ts_custom_rule": abi.CustomRule,
+    "ts_custom_view": abi.CustomView,
+    "ts_custom_tile": abi.CustomTile,
+    "ts_custom_op": abi.CustomOp,
 }
-ENUMS = [abi.Status, abi.Dtype, abi.Layout, abi.Memory, abi.Format]
+ENUMS = [abi.Status, abi.Dtype, abi.Layout, abi.Memory, abi.Format, abi.ResizeMode, abi.PadMode]
 SCALARS = {
     ctypes.c_int32: "int32_t",
     ctypes.c_int64: "int64_t",
@@ -52,6 +62,9 @@ def claims_about(name, struct):
         member = f"(({name} *)0)->{field}"
         yield f"offsetof({name}, {field}) == {getattr(struct, field).offset}"
         yield f"sizeof({member}) == {ctypes.sizeof(kind)}"
+        while issubclass(kind, ctypes.Array):
+            member, kind = f"{member}[0]", kind._type_
+            yield f"sizeof({member}) == {ctypes.sizeof(kind)}"
         if kind in SCALARS:
             yield f"_Generic({member}, {SCALARS[kind]}: 1, default: 0)"
 
@@ -61,9 +74,14 @@ def test_a_struct_has_the_compilers_layout(name, compiler_agrees):
     compiler_agrees(claims_about(name, STRUCTS[name]))
 
 
+def test_every_struct_is_declared(headers):
+    in_headers = set(re.findall(r"\bstruct (ts_\w+) {", headers))
+    assert {name for name in in_headers if not name.startswith("ts_npy")} == set(STRUCTS)
+
+
 def test_constants_have_the_headers_values(compiler_agrees):
     values = {member.name: member.value for enum in ENUMS for member in enum}
-    values |= {n: getattr(abi, n) for n in ("VERSION_MAJOR", "MAX_RANK", "MAX_SPATIAL_AXES")}
+    values |= {n: value for n, value in vars(abi).items() if n.isupper() and type(value) is int}
     compiler_agrees(f"TS_{name} == {value}" for name, value in values.items())
 
 
@@ -72,13 +90,24 @@ def test_every_enumerator_is_declared(headers):
     assert set(re.findall(r"\bTS_(\w+) = \d", headers)) == declared
 
 
-def test_every_function_is_declared_with_its_number_of_arguments(headers):
+def c_type(declaration):
+    """What matters of a type for a call: any pointer is alike, and an enum is an int."""
+    if "*" in declaration:
+        return "pointer"
+    name = declaration.split()[0]
+    return "int32_t" if name.startswith("ts_") else name
+
+
+def test_every_function_is_declared_with_its_types(headers):
+    found = re.findall(r"^TS_API ([^(]*)\b(ts_\w+)\(([^)]*)\)", headers, re.M)
     in_headers = {
-        name: 0 if arguments == "void" else arguments.count(",") + 1
-        for name, arguments in re.findall(r"^TS_API [^(]*\b(ts_\w+)\(([^)]*)\)", headers, re.M)
+        name: [c_type(result), *(c_type(each) for each in arguments.split(",") if each != "void")]
+        for result, name, arguments in found
         if not name.startswith("ts_npy_")
     }
-    assert {name: len(types) - 1 for name, types in abi.FUNCTIONS.items()} == in_headers
+    names = SCALARS | {None: "void"}
+    declared = {f: [names.get(t, "pointer") for t in types] for f, types in abi.FUNCTIONS.items()}
+    assert declared == in_headers
 
 
 def test_every_failing_status_has_its_own_exception():

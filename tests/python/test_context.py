@@ -96,6 +96,17 @@ def test_the_reports_describe_the_latest_call():
         assert "cpu" in context.report_text()
 
 
+def test_a_report_is_saved_in_any_format(tmp_path):
+    with tight() as context:
+        convolve(context)
+        for form in ("text", "json", "svg"):
+            context.save_report(tmp_path / form, form)
+
+        assert (tmp_path / "text").read_text() == context.report_text()
+        assert json.loads((tmp_path / "json").read_text()) == context.report()
+        assert "</svg>" in (tmp_path / "svg").read_text()
+
+
 def test_the_devices_are_listed():
     with Context("cpu:2") as context:
         assert len(context.devices()["devices"]) == 2

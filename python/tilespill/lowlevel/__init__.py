@@ -1,16 +1,30 @@
 """The C API through ctypes, on NumPy arrays and PyTorch tensors, without importing either."""
 
 from tilespill.lowlevel.context import Context, Summary, parse_budget
-from tilespill.lowlevel.conv import ConvOptions, conv_backward, conv_forward, conv_output_shape
+from tilespill.lowlevel.conv import conv_backward, conv_forward, conv_output_shape
+from tilespill.lowlevel.custom import CustomOp, Need, Rule, Tile, View
+from tilespill.lowlevel.graph import Graph
+from tilespill.lowlevel.graph_base import Tape, Value
 from tilespill.lowlevel.library import version
+from tilespill.lowlevel.options import ConvOptions, PassOptions, PoolOptions
 from tilespill.lowlevel.tensor import Array, Placeholder
 
 __all__ = [
     "Array",
     "Context",
     "ConvOptions",
+    "CustomOp",
+    "Graph",
+    "Need",
+    "PassOptions",
     "Placeholder",
+    "PoolOptions",
+    "Rule",
     "Summary",
+    "Tape",
+    "Tile",
+    "Value",
+    "View",
     "conv_backward",
     "conv_forward",
     "conv_output_shape",

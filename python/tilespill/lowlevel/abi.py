@@ -12,6 +12,9 @@ from tilespill.errors import ArgumentError
 VERSION_MAJOR = 0
 MAX_RANK = 8
 MAX_SPATIAL_AXES = 3
+MAX_CUSTOM_INPUTS = 6
+VALUE_NONE = 0
+VALUE_FAILED = -1
 
 
 class Status(IntEnum):
@@ -22,6 +25,7 @@ class Status(IntEnum):
     ERR_FILE = 4
     ERR_CANCELLED = 5
     ERR_INTERNAL = 6
+    ERR_CALLBACK = 7
 
 
 class Dtype(IntEnum):
@@ -52,6 +56,19 @@ class Memory(IntEnum):
 class Format(IntEnum):
     FORMAT_TEXT = 0
     FORMAT_JSON = 1
+    FORMAT_SVG = 2
+
+
+class ResizeMode(IntEnum):
+    RESIZE_NEAREST = 0
+    RESIZE_LINEAR = 1
+
+
+class PadMode(IntEnum):
+    PAD_ZERO = 0
+    PAD_REFLECT = 1
+    PAD_REPLICATE = 2
+    PAD_CIRCULAR = 3
 
 
 ProgressFn = CFUNCTYPE(c_int, pointer, c_uint64, c_uint64)
@@ -133,11 +150,120 @@ class Report(Growable):
         ("halo_overhead", c_double),
         ("plan_seconds", c_double),
         ("run_seconds", c_double),
+        ("peak_disk_bytes", c_uint64),
+        ("saved_bytes", c_uint64),
+        ("recomputed_stages", c_uint64),
+    )
+
+
+class PassOptions(Growable):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("training", c_int32),
+        ("precision", c_int32),
+        ("seed", c_uint64),
+    )
+
+
+class PoolOptions(Growable):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("kernel", c_int64 * MAX_SPATIAL_AXES),
+        ("stride", c_int64 * MAX_SPATIAL_AXES),
+        ("dilation", c_int64 * MAX_SPATIAL_AXES),
+        ("padding_before", c_int64 * MAX_SPATIAL_AXES),
+        ("padding_after", c_int64 * MAX_SPATIAL_AXES),
+        ("ceil_mode", c_int64),
+        ("exclude_padding", c_int64),
+    )
+
+
+class ResizeOptions(Growable):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("mode", c_int32),
+        ("align_corners", c_int32),
+        ("size", c_int64 * MAX_SPATIAL_AXES),
+        ("scale", c_double * MAX_SPATIAL_AXES),
+    )
+
+
+class PadOptions(Growable):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("mode", c_int64),
+        ("before", c_int64 * MAX_RANK),
+        ("after", c_int64 * MAX_RANK),
+    )
+
+
+class NormOptions(Growable):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("epsilon", c_double),
+        ("momentum", c_double),
+        ("frozen", c_int64),
+    )
+
+
+class AxisNeed(ctypes.Structure):
+    _fields_ = (
+        ("output_axis", c_int64),
+        ("stride", c_int64),
+        ("before", c_int64),
+        ("after", c_int64),
+    )
+
+
+class CustomRule(Growable):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("rank", c_int64),
+        ("shape", c_int64 * MAX_RANK),
+        ("uncut", c_int64 * MAX_RANK),
+        ("needs", AxisNeed * MAX_RANK * MAX_CUSTOM_INPUTS),
+        ("flops_per_element", c_double),
+        ("outside_bytes_per_element", c_double),
+    )
+
+
+class CustomView(ctypes.Structure):
+    _fields_ = (("tensor", POINTER(Tensor)), ("origin", POINTER(c_int64)))
+
+
+class CustomTile(Growable):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("inputs", CustomView * MAX_CUSTOM_INPUTS),
+        ("output", CustomView),
+        ("output_gradient", CustomView),
+        ("input_gradients", CustomView * MAX_CUSTOM_INPUTS),
+        ("stream", pointer),
+        ("seed", c_uint64),
+    )
+
+
+RuleFn = CFUNCTYPE(c_int, pointer, POINTER(POINTER(Tensor)), c_int32, POINTER(CustomRule))
+TileFn = CFUNCTYPE(c_int, pointer, POINTER(CustomTile))
+
+
+class CustomOp(Growable):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("name", c_char_p),
+        ("rule", RuleFn),
+        ("forward", TileFn),
+        ("backward", TileFn),
+        ("user", pointer),
+        ("parameters", c_uint64),
     )
 
 
 _tensor = POINTER(Tensor)
 _conv = POINTER(ConvOptions)
+_norm = POINTER(NormOptions)
+_value = c_int32
+_layer = (_value, pointer, _value)  # The new value, then the graph and the layer's input.
 
 # The result's type, then the arguments'. The .npy functions are left out: NumPy has its own.
 FUNCTIONS: dict[str, tuple[Any, ...]] = {
@@ -154,13 +280,55 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "ts_conv_backward": (c_int, pointer, _conv, *[_tensor] * 6),
     "ts_report_get": (c_int, pointer, POINTER(Report)),
     "ts_report_format": (c_int, pointer, c_int, POINTER(c_char_p)),
+    "ts_report_save": (c_int, pointer, c_int, c_char_p),
     "ts_devices_format": (c_int, pointer, c_int, POINTER(c_char_p)),
+    "ts_graph_create": (c_int, POINTER(pointer)),
+    "ts_graph_destroy": (None, pointer),
+    "ts_graph_input": (_value, pointer, c_char_p),
+    "ts_graph_parameter": (_value, pointer, c_char_p, _tensor, _tensor),
+    "ts_graph_name": (_value, pointer, _value, c_char_p),
+    "ts_graph_bind": (c_int, pointer, _value, _tensor, _tensor),
+    "ts_graph_shape": (c_int, pointer, _value, POINTER(c_int32), POINTER(c_int64)),
+    "ts_graph_plan": (c_int, pointer, pointer, POINTER(PassOptions)),
+    "ts_graph_forward": (c_int, pointer, pointer, POINTER(PassOptions), POINTER(pointer)),
+    "ts_graph_backward": (c_int, pointer, pointer, pointer),
+    "ts_tape_destroy": (None, pointer),
+    "ts_graph_conv": (*_layer, _value, _value, _conv),
+    "ts_graph_deform_conv": (*_layer, *[_value] * 4, _conv),
+    "ts_graph_linear": (*_layer, _value, _value),
+    "ts_graph_relu": _layer,
+    "ts_graph_leaky_relu": (*_layer, c_double),
+    "ts_graph_clamp": (*_layer, c_double, c_double),
+    "ts_graph_sigmoid": _layer,
+    "ts_graph_silu": _layer,
+    "ts_graph_gelu": (*_layer, c_int32),
+    "ts_graph_add": (*_layer, _value),
+    "ts_graph_multiply": (*_layer, _value),
+    "ts_graph_dropout": (*_layer, c_double),
+    "ts_graph_sum": (*_layer, POINTER(c_int32), c_int32, c_int32),
+    "ts_graph_mean": (*_layer, POINTER(c_int32), c_int32, c_int32),
+    "ts_graph_max_pool": (*_layer, POINTER(PoolOptions)),
+    "ts_graph_average_pool": (*_layer, POINTER(PoolOptions)),
+    "ts_graph_global_max_pool": _layer,
+    "ts_graph_global_average_pool": _layer,
+    "ts_graph_resize": (*_layer, _value, POINTER(ResizeOptions)),
+    "ts_graph_reshape": (*_layer, POINTER(c_int64), c_int32),
+    "ts_graph_permute": (*_layer, POINTER(c_int32), c_int32),
+    "ts_graph_slice": (*_layer, c_int32, c_int64, c_int64, c_int64),
+    "ts_graph_concatenate": (_value, pointer, POINTER(_value), c_int32, c_int32),
+    "ts_graph_pad": (*_layer, POINTER(PadOptions)),
+    "ts_graph_batch_norm": (*_layer, *[_value] * 4, _norm),
+    "ts_graph_group_norm": (*_layer, _value, _value, c_int64, _norm),
+    "ts_graph_instance_norm": (*_layer, _value, _value, _norm),
+    "ts_graph_layer_norm": (*_layer, _value, _value, c_int32, _norm),
+    "ts_graph_custom": (_value, pointer, POINTER(CustomOp), POINTER(_value), c_int32),
 }
 
 
-def integer(name: str, value: int, *, least: int, bits: int = 64) -> int:
+def integer(name: str, value: int, *, least: int | None = None, bits: int = 64) -> int:
     """Checks a value for a signed field, which ctypes would wrap around without a word."""
     value, most = operator.index(value), 2 ** (bits - 1) - 1
+    least = -most - 1 if least is None else least
     if not least <= value <= most:
         raise ArgumentError(f"{name} is {value}, but must be from {least} to 2^{bits - 1} - 1")
     return value

@@ -13,7 +13,7 @@ Allocate: TypeAlias = Callable[[int, int], int | None]
 Release: TypeAlias = Callable[[int, int, int], object]
 
 
-class _Trap:
+class Trap:
     """Keeps the first exception of a call. ctypes would print it and carry on."""
 
     def __init__(self) -> None:
@@ -27,6 +27,29 @@ class _Trap:
                 self.caught = error
             return None
 
+    @contextmanager
+    def propagating(self) -> Iterator[None]:
+        """Surrounds a C call, and raises afterwards what a callback raised during it."""
+        try:
+            yield
+        finally:
+            caught, self.caught = self.caught, None
+            if caught is not None:
+                raise caught
+
+    @contextmanager
+    def holding_interrupts(self) -> Iterator[None]:
+        """Catches Ctrl-C, whose handler would run on entering a callback, before any `try`."""
+        handler = signal.getsignal(signal.SIGINT)
+        if threading.current_thread() is not threading.main_thread() or not callable(handler):
+            yield
+            return
+        signal.signal(signal.SIGINT, lambda *arguments: self.call(handler, *arguments))
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, handler)
+
 
 class Callbacks:
     """A context's C function pointers. They must outlive it."""
@@ -35,7 +58,7 @@ class Callbacks:
         self, progress: Progress | None, allocate: Allocate | None, release: Release | None
     ) -> None:
         # The closures hold the trap and not self: no cycle delays the freeing of a context.
-        self._trap = trap = _Trap()
+        self.trap = trap = Trap()
 
         def on_progress(_: int | None, done: int, total: int) -> int:
             if progress and trap.caught is None:
@@ -53,30 +76,6 @@ class Callbacks:
         self.progress = abi.ProgressFn(on_progress)
         self.allocate = abi.AllocateFn(on_allocate) if allocate else abi.AllocateFn()
         self.release = abi.ReleaseFn(on_release) if release else abi.ReleaseFn()
-
-    @contextmanager
-    def propagating(self) -> Iterator[None]:
-        """Surrounds a C call, and raises afterwards what a callback raised during it."""
-        try:
-            with self._trapping_interrupts():
-                yield
-        finally:
-            caught, self._trap.caught = self._trap.caught, None
-            if caught is not None:
-                raise caught
-
-    @contextmanager
-    def _trapping_interrupts(self) -> Iterator[None]:
-        # Python would run the handler on entering the next callback, before any `try` in it.
-        handler = signal.getsignal(signal.SIGINT)
-        if threading.current_thread() is not threading.main_thread() or not callable(handler):
-            yield
-            return
-        signal.signal(signal.SIGINT, lambda *arguments: self._trap.call(handler, *arguments))
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGINT, handler)
 
 
 def _lend(allocate: Allocate, device: int, size: int) -> int | None:

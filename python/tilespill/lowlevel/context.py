@@ -3,16 +3,19 @@
 import ctypes
 import json
 import os
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Literal
 
 from tilespill.errors import ArgumentError
 from tilespill.lowlevel import abi
 from tilespill.lowlevel.callbacks import Allocate, Callbacks, Progress, Release
+from tilespill.lowlevel.handle import Owner
 from tilespill.lowlevel.library import check, load
+from tilespill.lowlevel.options import choice
+
+_FORMATS = {form.name.removeprefix("FORMAT_").lower(): form for form in abi.Format}
 
 
 @dataclass(frozen=True)
@@ -32,9 +35,12 @@ class Summary:
     halo_overhead: float
     plan_seconds: float
     run_seconds: float
+    peak_disk_bytes: int
+    saved_bytes: int
+    recomputed_stages: int
 
 
-class Context:
+class Context(Owner):
     """Opens devices. An option left at None takes its TILESPILL_* variable, then its default.
 
     A budget is a number of bytes, or text such as "2GiB" or "80%". `progress(done, total)` is
@@ -43,7 +49,7 @@ class Context:
     any of them cancels the call and is raised from it. Threads that share a context take turns.
     """
 
-    _handle = ctypes.c_void_p()
+    _noun = "context"
 
     def __init__(
         self,
@@ -57,14 +63,14 @@ class Context:
         plan_only: bool = False,
         timeout_s: float | None = None,
         trace_path: str | os.PathLike[str] | None = None,
+        spill_directory: str | os.PathLike[str] | None = None,
         progress: Progress | None = None,
         allocate: Allocate | None = None,
         release: Release | None = None,
     ) -> None:
-        self._callbacks = Callbacks(progress, allocate, release)
-        self._lock = threading.RLock()
-        self._in_call = False
+        super().__init__()
         self._process = os.getpid()
+        self._callbacks = Callbacks(progress, allocate, release)
         options = abi.ContextOptions(
             devices=None if devices is None else os.fsencode(devices),
             device_budget=_budget("device_memory", device_memory),
@@ -75,28 +81,17 @@ class Context:
             plan_only=bool(plan_only),
             timeout_s=timeout_s or 0,
             trace_path=None if trace_path is None else os.fsencode(trace_path),
+            spill_directory=None if spill_directory is None else os.fsencode(spill_directory),
             progress=self._callbacks.progress,
             allocate=self._callbacks.allocate,
             release=self._callbacks.release,
         )
-        self._handle = ctypes.c_void_p()
         check(load().ts_context_create(options, self._handle))
-
-    def __enter__(self) -> "Context":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def __del__(self) -> None:
-        self.close()
 
     def close(self) -> None:
         """Frees the context. It does nothing the second time, or in a forked child."""
         if self._handle and os.getpid() == self._process:
-            with self._turn():
-                handle, self._handle = self._handle, ctypes.c_void_p()
-                load().ts_context_destroy(handle)
+            super().close()
 
     def trim(self) -> None:
         """Hands back the arenas, staging memory and cached plans until the next call."""
@@ -115,6 +110,12 @@ class Context:
     def report_text(self) -> str:
         return self._format("ts_report_format", abi.Format.FORMAT_TEXT)
 
+    def save_report(
+        self, path: str | os.PathLike[str], format: Literal["text", "json", "svg"] = "text"
+    ) -> None:
+        """As SVG, it is a picture of the tiles of each level, and of memory over time."""
+        self.call("ts_report_save", choice("format", format, _FORMATS), os.fsencode(path))
+
     def devices(self) -> dict[str, Any]:
         """The devices, their free memory and their budgets."""
         return dict(json.loads(self._format("ts_devices_format", abi.Format.FORMAT_JSON)))
@@ -124,10 +125,8 @@ class Context:
 
     def call(self, function: str, *arguments: object) -> None:
         """Calls a function of `abi.FUNCTIONS` that takes the context first."""
-        with self._turn():
-            if not self._handle:
-                raise ArgumentError("the context is closed")
-            status = getattr(load(), function)(self._handle, *arguments)
+        with self.borrow() as handle:
+            status = getattr(load(), function)(handle, *arguments)
         check(status)
 
     def _format(self, function: str, form: abi.Format) -> str:
@@ -141,15 +140,9 @@ class Context:
     def _turn(self) -> Iterator[None]:
         if os.getpid() != self._process:
             raise ArgumentError("a context does not survive fork(); make a new one in the child")
-        with self._lock:
-            if self._in_call:
-                raise ArgumentError("a callback may not use its own context")
-            try:
-                self._in_call = True
-                with self._callbacks.propagating():
-                    yield
-            finally:
-                self._in_call = False
+        trap = self._callbacks.trap
+        with super()._turn(), trap.propagating(), trap.holding_interrupts():
+            yield
 
 
 def parse_budget(text: str) -> int | float:

@@ -1,7 +1,7 @@
 """Describes the caller's arrays as ts_tensor, without copying them."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from ctypes import c_int64
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
@@ -52,17 +52,18 @@ def describe_operands(
     inputs: Mapping[str, Array | None], results: Mapping[str, Array | None]
 ) -> list[abi.Tensor | None]:
     """Describes a call's arrays, in order, and waits until their contents are there to read."""
-    return [
-        None if array is None else _when_ready(describe(name, array, result=name in results))
+    tensors = [
+        None if array is None else describe(name, array, result=name in results)
         for name, array in {**inputs, **results}.items()
     ]
+    wait_for(tensors)
+    return tensors
 
 
-def _when_ready(tensor: abi.Tensor) -> abi.Tensor:
-    # The library orders itself after a GPU's default stream only; PyTorch may be using another.
-    if tensor.memory == abi.Memory.MEMORY_CUDA:
-        sys.modules["torch"].cuda.current_stream(tensor.ordinal).synchronize()
-    return tensor
+def wait_for(tensors: Iterable[abi.Tensor | None]) -> None:
+    """The library orders itself after a GPU's default stream only; PyTorch may be using another."""
+    for ordinal in {t.ordinal for t in tensors if t and t.memory == abi.Memory.MEMORY_CUDA}:
+        sys.modules["torch"].cuda.current_stream(ordinal).synchronize()
 
 
 def _dtype(name: str, type_name: str) -> abi.Dtype:

@@ -1,0 +1,59 @@
+"""Owns an object of the C library."""
+
+import ctypes
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import ClassVar, TypeVar
+
+from tilespill.errors import ArgumentError
+from tilespill.lowlevel.library import load
+
+_Self = TypeVar("_Self", bound="Owner")
+
+
+class Owner:
+    """Frees its object on `close()`, at the end of a `with` block, or with its last reference."""
+
+    _noun: ClassVar[str]  # As in ts_NOUN_destroy.
+    _handle = ctypes.c_void_p()
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._in_call = False
+        self._handle = ctypes.c_void_p()
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __del__(self) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """It does nothing the second time."""
+        if self._handle:
+            with self._turn():
+                handle, self._handle = self._handle, ctypes.c_void_p()
+                getattr(load(), f"ts_{self._noun}_destroy")(handle)
+
+    @contextmanager
+    def borrow(self) -> Iterator[ctypes.c_void_p]:
+        """The C pointer, for one call. Other threads wait, and the call's callbacks are refused."""
+        with self._turn():
+            if not self._handle:
+                raise ArgumentError(f"the {self._noun} is closed")
+            yield self._handle
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        with self._lock:
+            if self._in_call:
+                raise ArgumentError(f"a callback may not use its own {self._noun}")
+            try:
+                self._in_call = True
+                yield
+            finally:
+                self._in_call = False
