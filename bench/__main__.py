@@ -7,18 +7,27 @@ from pathlib import Path
 
 import torch
 
-from bench import convolutions, machine, results, tables
+from bench import convolutions, deformable, fpn, machine, memory, plot, results, tables
 from bench.measure import measure
+from bench.results import Row
 from bench.workload import SHRINK, Settings, Workload
 
-WORKLOADS: dict[str, Workload] = {workload.name: workload for workload in convolutions.ROWS}
+WORKLOADS: dict[str, Workload] = {
+    workload.name: workload for workload in (*convolutions.ROWS, *deformable.ROWS, *fpn.ROWS)
+}
+FAMILIES = {
+    family: [name for name, workload in WORKLOADS.items() if workload.family == family]
+    for family in dict.fromkeys(workload.family for workload in WORKLOADS.values())
+}
 
 
 def row_names(text: str) -> list[str]:
-    names = text.replace(",", " ").split()
+    """A family's name stands for its rows."""
+    words = text.replace(",", " ").split()
+    names = [name for word in words for name in FAMILIES.get(word, [word])]
     if not names or set(names) - set(WORKLOADS):
-        raise argparse.ArgumentTypeError(f"the rows are {', '.join(WORKLOADS)}")
-    return names
+        raise argparse.ArgumentTypeError(f"the rows are {', '.join(FAMILIES | WORKLOADS)}")
+    return list(dict.fromkeys(names))
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -28,7 +37,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rows", type=row_names, default=list(WORKLOADS), help="as in stem,volume")
     parser.add_argument("--repeats", type=int, default=5, help="timed runs of each entrant")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads(), help="for all")
-    parser.add_argument("--output-dir", type=Path, default=Path("build"), help="gets the JSON")
+    parser.add_argument(
+        "--output-dir", type=Path, default=Path("build"), help="gets JSON and plots"
+    )
     parser.add_argument("--resume", action="store_true", help="skip rows that the JSON has")
     parser.add_argument("--record", type=Path, metavar="PAGE", help="write the tables into it")
     arguments = parser.parse_args()
@@ -39,11 +50,22 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def record(page: Path, settings: Settings, setup: str, rows: list[results.Row]) -> None:
-    title = f"### {settings.device.upper()}, {settings.size} sizes"
-    command = f"`make bench BENCH={settings.size} BENCH_DEVICE={settings.device}`"
-    parts = [title, f"{command} on {setup}.", tables.summary(rows), *map(tables.details, rows)]
-    tables.record(page, f"{settings.device} {settings.size}", "\n\n".join(parts))
+def draw(folder: Path, family: str, settings: Settings, setup: str, rows: list[Row]) -> Path | None:
+    if not WORKLOADS[rows[0].name].plotted:
+        return None
+    path = folder / f"bench-{settings.device}-{settings.size}-{family}.svg"
+    plot.draw(path, f"{settings.size.capitalize()} sizes on {setup}", rows)
+    return path
+
+
+def record(page: Path, family: str, settings: Settings, setup: str, rows: list[Row]) -> None:
+    title = f"### {settings.device.upper()}, {settings.size} sizes: {family}"
+    command = f"`make bench BENCH={settings.size} BENCH_DEVICE={settings.device} ROWS={family}`"
+    parts = [title, f"{command} on {setup}.", tables.summary(rows)]
+    if picture := draw(page.parent, family, settings, setup, rows):
+        parts.append(f"![Time against peak working memory]({picture.name})")
+    parts += map(tables.details, rows)
+    tables.record(page, f"{settings.device} {settings.size} {family}", "\n\n".join(parts))
 
 
 def main() -> int:
@@ -61,14 +83,19 @@ def main() -> int:
         if not (arguments.resume and name in rows):
             rows[name] = measure(WORKLOADS[name], settings)
             results.save(path, setup, rows)
-            torch.cuda.empty_cache()
+            memory.release_freed_memory()
         print(tables.details(rows[name]), end="\n\n", flush=True)
-    chosen = [rows[name] for name in arguments.rows]
-    print(f"{tables.summary(chosen)}\nEvery figure is in {path}.")
 
-    if arguments.record:
-        record(arguments.record, settings, setup, [rows[n] for n in WORKLOADS if n in rows])
-    return int(any(row.wrong for row in chosen))
+    for family, names in FAMILIES.items():
+        if chosen := [rows[name] for name in names if name in arguments.rows]:
+            print(tables.summary(chosen), end="\n\n")
+            known = [rows[name] for name in names if name in rows]
+            if picture := draw(arguments.output_dir, family, settings, setup, known):
+                print(f"Time against memory is drawn in {picture}.")
+            if arguments.record:
+                record(arguments.record, family, settings, setup, known)
+    print(f"Every figure is in {path}.")
+    return int(any(rows[name].wrong for name in arguments.rows))
 
 
 if __name__ == "__main__":

@@ -2,15 +2,28 @@
 
 import functools
 import math
+import weakref
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import torch
 
-from bench.workload import SHRINK, Entrant, Role, Settings, Step
+from bench.operands import normal
+from bench.workload import (
+    LAYOUTS,
+    SHRINK,
+    TILED,
+    Baseline,
+    Entrant,
+    Outcome,
+    Settings,
+    Step,
+    Target,
+    Workload,
+)
 from tilespill import lowlevel
 
-LAYOUTS = ("channels-first", "channels-last")
 BUDGET_SHARE = 16
 
 
@@ -27,7 +40,7 @@ class Operands(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Convolution:
+class Convolution(Workload):
     name: str
     input: tuple[int, ...]
     channels: int
@@ -36,9 +49,7 @@ class Convolution:
     groups: int = 1
     shrink_axes: tuple[int, int] = (-2, -1)
 
-    target_ratio: ClassVar = 1.1
-    # A weight gradient sums millions of terms, so both sides round it far more.
-    tolerances: ClassVar = {"output": 5e-5, "input_gradient": 5e-5, "weight_gradient": 5e-4}
+    family = "convolutions"
 
     @property
     def padding(self) -> tuple[int, ...]:
@@ -65,78 +76,82 @@ class Convolution:
     def budget_bytes(self, size: str) -> int:
         return 4 * sum(map(math.prod, self.shapes(size))) // BUDGET_SHARE
 
-    def entrants(self, settings: Settings, budget_bytes: int) -> list[Entrant]:
-        @functools.cache
-        def operands(layout: str, place: str) -> Operands:
-            torch.manual_seed(0)
-            shapes = self.shapes(settings.size)
-            return Operands(*(_random(shape, layout).to(place) for shape in shapes))
+    def tolerances(self) -> Mapping[str, float]:
+        # A weight gradient sums millions of terms, so both sides round it far more.
+        return {"output": 5e-5, "input_gradient": 5e-5, "weight_gradient": 5e-4}
 
+    def targets(self) -> list[Target]:
+        return [Target(["tilespill"], 1.1)]
+
+    def bars(self, settings: Settings) -> list[Entrant]:
         def untiled(layout: str) -> Step:
-            return self._untiled_step(operands(layout, settings.device))
+            return self._untiled_step(
+                _operands(self.shapes(settings.size), layout, settings.device)
+            )
 
+        return [
+            Entrant("PyTorch", layout, "bar", functools.partial(untiled, layout))
+            for layout in LAYOUTS
+        ]
+
+    def rivals(
+        self, settings: Settings, budget_bytes: int, baseline: Baseline | None
+    ) -> list[Entrant]:
         def tiled(layout: str, devices: str, place: str) -> Step:
             context = lowlevel.Context(
                 devices, device_memory=budget_bytes, threads=settings.threads
             )
-            return self._tiled_step(operands(layout, place), context)
+            return self._tiled_step(_operands(self.shapes(settings.size), layout, place), context)
 
-        entrants = []
-        for layout in LAYOUTS:
-            entrants.append(Entrant("PyTorch", layout, "bar", functools.partial(untiled, layout)))
-            entrants += [
-                Entrant(name, layout, role, functools.partial(tiled, layout, devices, place))
-                for name, role, devices, place in _TILED[settings.device]
-            ]
-        return entrants
+        return [
+            Entrant(name, layout, "tilespill", functools.partial(tiled, layout, devices, place))
+            for layout in LAYOUTS
+            for name, devices, place in TILED[settings.device]
+        ]
 
     def _untiled_step(self, operands: Operands) -> Step:
         convolve = getattr(torch.nn.functional, f"conv{len(self.kernel)}d")
         x, w = (tensor.detach().requires_grad_() for tensor in operands[:2])
 
-        def step() -> dict[str, torch.Tensor]:
+        def step() -> Outcome:
             y = convolve(x, w, stride=self.stride, padding=self.padding, groups=self.groups)
             dx, dw = torch.autograd.grad(y, (x, w), operands.output_gradient)
-            return {"output": y.detach(), "input_gradient": dx, "weight_gradient": dw}
+            return Outcome(
+                {"output": [y.detach()], "input_gradient": [dx], "weight_gradient": [dw]}
+            )
 
         return step
 
     def _tiled_step(self, operands: Operands, context: lowlevel.Context) -> Step:
         (x, w, dy), options = operands, self.options
 
-        def step() -> dict[str, torch.Tensor]:
+        def step() -> Outcome:
             y = torch.empty_like(dy)
             lowlevel.conv_forward(context, x, w, options, output=y)
             dx, dw = torch.empty_like(x), torch.empty_like(w)
             lowlevel.conv_backward(
                 context, x, w, dy, options, input_gradient=dx, weight_gradient=dw
             )
-            return {"output": y, "input_gradient": dx, "weight_gradient": dw}
+            return Outcome({"output": [y], "input_gradient": [dx], "weight_gradient": [dw]})
 
         return step
 
 
-def _random(shape: tuple[int, ...], layout: str) -> torch.Tensor:
-    tensor = torch.empty(shape)
-    if layout == "channels-last":
-        tensor = torch.empty(shape[0], *shape[2:], shape[1]).movedim(-1, 1)
-    # The same values in either layout, without a whole copy that would count in the peak memory.
-    for part in tensor.chunk(64, dim=0 if shape[0] > 1 else 2):
-        part.copy_(torch.randn(part.shape))
-    return tensor
+# Entrants share an operand for as long as one of them holds it, since the largest take gigabytes.
+_held: "weakref.WeakValueDictionary[object, torch.Tensor]" = weakref.WeakValueDictionary()
 
 
-# For each benchmark device: the entrant's name and role, tilespill's device, the tensors' place.
-_TILED: dict[str, list[tuple[str, Role, str, str]]] = {
-    "cpu": [
-        ("tilespill", "judged", "cpu", "cpu"),
-        ("tilespill, staged", "shown", "cpu-staged", "cpu"),
-    ],
-    "cuda": [
-        ("tilespill", "judged", "cuda:0", "cuda"),
-        ("tilespill, host tensors", "shown", "cuda:0", "cpu"),
-    ],
-}
+def _operands(shapes: Shapes, layout: str, place: str) -> Operands:
+    def operand(seed: int, shape: tuple[int, ...]) -> torch.Tensor:
+        key = (seed, shape, layout, place)
+        tensor = _held.get(key)
+        if tensor is None:
+            torch.manual_seed(seed)
+            tensor = _held[key] = normal(shape, layout).to(place)
+        return tensor
+
+    return Operands(*(operand(seed, shape) for seed, shape in enumerate(shapes)))
+
 
 ROWS = [
     Convolution("stem", (1, 3, 4096, 4096), 64, (7, 7), stride=2),

@@ -2,14 +2,14 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
 
 from bench import machine, memory
-from bench.results import Entry, Row
-from bench.workload import Entrant, Settings, Step, Workload
+from bench.results import Entry, Plans, Row
+from bench.workload import Baseline, Entrant, Outcome, Settings, Step, Workload
 
 
 @dataclass(frozen=True)
@@ -20,31 +20,52 @@ class _Runner:
 
 def measure(workload: Workload, settings: Settings) -> Row:
     budget = workload.budget_bytes(settings.size)
-    entrants = workload.entrants(settings, budget)
-    entries = [_first_run(workload, settings, index, each) for index, each in enumerate(entrants)]
+    bars = workload.bars(settings)
+    entries = _first_runs(workload, settings, None, bars, 0)
+    baseline = _baseline(entries)
+    rivals = workload.rivals(settings, budget, baseline)
+    entries += _first_runs(workload, settings, baseline, rivals, len(bars))
     runners = [
         _Runner(entrant.prepare(), entry)
-        for entrant, entry in zip(entrants, entries, strict=True)
+        for entrant, entry in zip(bars + rivals, entries, strict=True)
         if entry.working_bytes is not None
     ]
 
-    _warm_up(runners, workload.tolerances)
-    for turn in range(settings.repeats):
+    _warm_up(runners, workload.tolerances())
+    repeats = workload.repeats(settings)
+    for turn in range(repeats):
         # A different entrant goes first each time, so that none always meets the same machine.
         for runner in runners[turn:] + runners[:turn]:
-            runner.entry.seconds.append(_time(runner.step, settings))
+            _time(runner, settings)
 
-    description = workload.describe(settings.size)
-    return Row(workload.name, description, budget, workload.target_ratio, entries)
+    fewer = f"; {repeats} timed runs" if repeats < settings.repeats else ""
+    description = workload.describe(settings.size) + fewer
+    return Row(workload.name, description, budget, workload.targets(), entries)
 
 
-def _first_run(workload: Workload, settings: Settings, index: int, entrant: Entrant) -> Entry:
-    entry = Entry(entrant.name, entrant.layout, entrant.role, None)
-    try:
-        entry.working_bytes = memory.working_bytes(workload, settings, index)
-    except TimeoutError:
-        entry.too_slow = True
-    return entry
+def _first_runs(
+    workload: Workload,
+    settings: Settings,
+    baseline: Baseline | None,
+    entrants: Sequence[Entrant],
+    first_position: int,
+) -> list[Entry]:
+    entries = [Entry(entrant.name, entrant.layout, entrant.role, None) for entrant in entrants]
+    for position, entry in enumerate(entries, first_position):
+        try:
+            if run := memory.first_run(memory.Choice(workload, settings, baseline, position)):
+                entry.working_bytes, entry.first_seconds = run.working_bytes, run.seconds
+                entry.plans = Plans.of_first_run(run.passes) if run.passes else None
+        except TimeoutError:
+            entry.stopped_after_seconds = workload.patience_seconds
+    return entries
+
+
+def _baseline(bars: Sequence[Entry]) -> Baseline | None:
+    for bar in sorted(bars, key=lambda entry: entry.first_seconds):
+        if bar.working_bytes is not None:
+            return Baseline(bar.layout, bar.working_bytes)
+    return None
 
 
 def _warm_up(runners: list[_Runner], tolerances: Mapping[str, float]) -> None:
@@ -53,32 +74,35 @@ def _warm_up(runners: list[_Runner], tolerances: Mapping[str, float]) -> None:
     reference = bar.step() if bar else None
     for runner in runners:
         if runner is not bar:
-            _check(runner.entry, runner.step(), reference, tolerances)
+            outcome = runner.step()
+            outcome.make_room()
+            _check(runner.entry, outcome, reference, tolerances)
+            del outcome  # It would be held through the next entrant's step.
 
 
 def _check(
-    entry: Entry,
-    results: Mapping[str, torch.Tensor],
-    reference: Mapping[str, torch.Tensor] | None,
-    tolerances: Mapping[str, float],
+    entry: Entry, outcome: Outcome, reference: Outcome | None, tolerances: Mapping[str, float]
 ) -> None:
     if reference:
-        entry.errors = {name: _error(results[name], reference[name]) for name in tolerances}
-        # Written so that a NaN is wrong.
-        entry.wrong = not all(entry.errors[name] <= tolerances[name] for name in tolerances)
+        for name in tolerances:
+            pairs = zip(outcome.results[name], reference.results[name], strict=True)
+            entry.errors[name] = max(_error(*pair) for pair in pairs)
+        entry.wrong = any(entry.errors[name] > tolerances[name] for name in tolerances)
 
 
 def _error(actual: torch.Tensor, expected: torch.Tensor) -> float:
     # sum() adds in a tree, and so stays accurate in float32 where norm() does not.
     difference = (actual.to(expected.device) - expected).square_().sum()
-    return math.sqrt(difference / expected.square().sum())
+    error = math.sqrt(difference / expected.square().sum())
+    return math.inf if math.isnan(error) else error  # max() can lose a NaN.
 
 
-def _time(step: Step, settings: Settings) -> float:
+def _time(runner: _Runner, settings: Settings) -> None:
     machine.finish_queued_work(settings)
     start = time.perf_counter()
-    results = step()
+    outcome = runner.step()  # Freed outside the timed part.
     machine.finish_queued_work(settings)
-    seconds = time.perf_counter() - start
-    del results  # Freed outside the timed part.
-    return seconds
+    runner.entry.seconds.append(time.perf_counter() - start)
+    outcome.make_room()
+    if runner.entry.plans:
+        runner.entry.plans.cached_seconds.append(sum(each.plan_seconds for each in outcome.passes))

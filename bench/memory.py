@@ -1,49 +1,86 @@
 """Working memory, read from outside a process that runs one entrant once."""
 
+import contextlib
+import ctypes
 import dataclasses
+import gc
 import multiprocessing
 import re
 import signal
+import time
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
+import tilespill
 from bench import machine
-from bench.workload import Settings, Workload
+from bench.workload import Baseline, Entrant, Settings, Workload
+from tilespill.lowlevel import Summary
 
 _DOES_NOT_FIT = 3
 
-# PyTorch falls back to a reference kernel for some large shapes, where one step takes many minutes.
-PATIENCE_SECONDS = 60.0
+
+class Choice(NamedTuple):
+    """Names an entrant to another process."""
+
+    workload: Workload
+    settings: Settings
+    baseline: Baseline | None
+    position: int  # Among the bars and then the rivals.
+
+    def entrant(self, size: str) -> Entrant:
+        """At another size, it keeps its budgets."""
+        settings = dataclasses.replace(self.settings, size=size)
+        budget = self.workload.budget_bytes(self.settings.size)
+        rivals = self.workload.rivals(settings, budget, self.baseline)
+        return [*self.workload.bars(settings), *rivals][self.position]
 
 
-def working_bytes(workload: Workload, settings: Settings, index: int) -> int | None:
-    """The peak less the idle size, operands and results; None if the entrant does not fit.
+class FirstRun(NamedTuple):
+    working_bytes: int  # The peak less the idle size, operands and results.
+    seconds: float
+    passes: Sequence[Summary]
 
-    Raises TimeoutError if its one step outlasts PATIENCE_SECONDS.
-    """
-    spawn = multiprocessing.get_context("spawn")
-    ours, theirs = spawn.Pipe()
-    child = spawn.Process(target=_run_once, args=(workload, settings, index, theirs), daemon=True)
+
+def first_run(choice: Choice) -> FirstRun | None:
+    """None if the entrant does not fit. Raises TimeoutError if it outlasts the row's patience."""
+    # The server has imported, and never run, what takes each new process seconds to import.
+    processes = multiprocessing.get_context("forkserver")
+    processes.set_forkserver_preload(["torch", "torchvision"])
+    ours, theirs = processes.Pipe()
+    child = processes.Process(target=_run_once, args=(choice, theirs), daemon=True)
     child.start()
     theirs.close()
     try:
         ours.recv()
-        before = _bytes_in_use(settings, child.pid, "VmRSS")
+        before = _bytes_in_use(choice.settings, child.pid, "VmRSS")
+        start = time.perf_counter()
         ours.send("go")
-        if not ours.poll(PATIENCE_SECONDS):
+        if not ours.poll(choice.workload.patience_seconds):
             raise TimeoutError
-        result_bytes: int = ours.recv()
-        return max(0, _bytes_in_use(settings, child.pid, "VmHWM") - before - result_bytes)
+        result_bytes, passes = ours.recv()
+        seconds = time.perf_counter() - start
+        peak = _bytes_in_use(choice.settings, child.pid, "VmHWM")
+        return FirstRun(max(0, peak - before - result_bytes), seconds, passes)
     except EOFError:
         child.join()
         if child.exitcode in (_DOES_NOT_FIT, -signal.SIGKILL):
             return None
-        raise RuntimeError(f"{workload.name}: an entrant ended with {child.exitcode}") from None
+        name = choice.workload.name
+        raise RuntimeError(f"{name}: an entrant ended with {child.exitcode}") from None
     finally:
         child.kill()
         child.join()
+
+
+def release_freed_memory() -> None:
+    gc.collect()
+    torch.cuda.empty_cache()
+    with contextlib.suppress(AttributeError):  # Only glibc has it.
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _bytes_in_use(settings: Settings, pid: int | None, field: str) -> int:
@@ -54,21 +91,31 @@ def _bytes_in_use(settings: Settings, pid: int | None, field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
 
 
-def _run_once(workload: Workload, settings: Settings, index: int, parent: Connection) -> None:
+def _run_once(choice: Choice, parent: Connection) -> None:
+    settings = choice.settings
     machine.configure(settings)
     # Searching for kernels takes, and hands back, memory that a later step does not need.
     torch.backends.cudnn.benchmark = False
-    budget = workload.budget_bytes(settings.size)
     try:
         # Code and thread pools belong to the idle size, so a tiny run loads them first.
-        workload.entrants(dataclasses.replace(settings, size="tiny"), budget)[index].prepare()()
-        torch.cuda.empty_cache()
-        step = workload.entrants(settings, budget)[index].prepare()
+        choice.entrant("tiny").prepare()()
+        release_freed_memory()
+        step = choice.entrant(settings.size).prepare()
+        _forget_the_past()
         parent.send("ready")
         parent.recv()
-        results = step()
+        outcome = step()
         machine.finish_queued_work(settings)
-    except torch.cuda.OutOfMemoryError:
+    except (torch.cuda.OutOfMemoryError, tilespill.OutOfMemoryError):
         raise SystemExit(_DOES_NOT_FIT) from None
-    parent.send(sum(t.nbytes for t in results.values() if t.device.type == settings.device))
+    new = outcome.results.values() if choice.workload.allocates_results else ()
+    sizes = (t.nbytes for tensors in new for t in tensors if t.device.type == settings.device)
+    parent.send((sum(sizes), outcome.passes))
     parent.recv()  # Holds the results until the parent has looked, and ends this process.
+
+
+def _forget_the_past() -> None:
+    """Freed memory would hide part of the step's, and an earlier peak would pass for its own."""
+    release_freed_memory()
+    with contextlib.suppress(OSError):
+        Path("/proc/self/clear_refs").write_text("5")

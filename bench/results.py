@@ -2,10 +2,40 @@
 
 import json
 import statistics
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
-from bench.workload import Role
+from bench.workload import Role, Target
+from tilespill.lowlevel import Summary
+
+# A file in another format is ignored, as one from another machine is.
+FORMAT = 2
+
+
+@dataclass
+class Plans:
+    """What tilespill reports of one step's passes together."""
+
+    tiles: int
+    recomputed_stages: int
+    peak_device_bytes: int
+    peak_host_bytes: int
+    peak_disk_bytes: int
+    cold_seconds: float
+    cached_seconds: list[float] = field(default_factory=list)
+
+    @staticmethod
+    def of_first_run(passes: Sequence[Summary]) -> "Plans":
+        return Plans(
+            tiles=sum(each.tiles for each in passes),
+            recomputed_stages=passes[-1].recomputed_stages,
+            peak_device_bytes=max(each.peak_device_bytes for each in passes),
+            peak_host_bytes=max(each.peak_host_bytes for each in passes),
+            peak_disk_bytes=max(each.peak_disk_bytes for each in passes),
+            cold_seconds=sum(each.plan_seconds for each in passes),
+        )
 
 
 @dataclass
@@ -17,7 +47,9 @@ class Entry:
     seconds: list[float] = field(default_factory=list)
     errors: dict[str, float] = field(default_factory=dict)
     wrong: bool = False
-    too_slow: bool = False
+    first_seconds: float = 0.0  # In a process of its own.
+    stopped_after_seconds: float | None = None
+    plans: Plans | None = None
 
     @property
     def median(self) -> float:
@@ -33,7 +65,7 @@ class Row:
     name: str
     description: str
     budget_bytes: int
-    target_ratio: float
+    targets: list[Target]
     entries: list[Entry]
 
     @property
@@ -48,29 +80,48 @@ class Row:
     def ratio(self, entry: Entry) -> float | None:
         return entry.median / self.bar.median if self.bar and entry.seconds else None
 
-    @property
-    def verdict(self) -> str:
+    def verdict(self, target: Target) -> str:
         if self.wrong:
             return "WRONG RESULT"
-        if not self.bar:
+        if not (bar := self.bar):
             return "no bar"
-        judged = (e for e in self.entries if e.role == "judged" and e.layout == self.bar.layout)
-        ratio = self.ratio(next(judged))
-        return "holds" if ratio is not None and ratio <= self.target_ratio else "missed"
+        named = [entry for entry in self.entries if entry.name in target.entrants]
+        judged = [entry for entry in named if entry.layout == bar.layout] or named
+        return "holds" if any(_meets(entry, bar, target) for entry in judged) else "missed"
+
+    @property
+    def verdicts(self) -> list[str]:
+        found = [f"{target}: {self.verdict(target)}" for target in self.targets]
+        return found or ["WRONG RESULT" if self.wrong else "none"]
+
+
+def _meets(entry: Entry, bar: Entry, target: Target) -> bool:
+    if entry.working_bytes is None or bar.working_bytes is None:
+        return False
+    small = entry.working_bytes * (target.memory_parts or 0) <= bar.working_bytes
+    return small and entry.median / bar.median <= target.ratio
 
 
 def load(path: Path, setup: str) -> dict[str, Row]:
     """The rows that an earlier run saved, unless it had another machine, build or method."""
     saved = json.loads(path.read_text()) if path.exists() else {}
-    rows = {}
-    for row in saved["rows"] if saved.get("setup") == setup else []:
-        del row["verdict"]
-        rows[row["name"]] = Row(**row | {"entries": [Entry(**entry) for entry in row["entries"]]})
-    return rows
+    usable = (saved.get("format"), saved.get("setup")) == (FORMAT, setup)
+    return {row["name"]: _row(row) for row in saved["rows"]} if usable else {}
+
+
+def _row(saved: dict[str, Any]) -> Row:
+    del saved["verdicts"]
+    saved["targets"] = [Target(**target) for target in saved["targets"]]
+    saved["entries"] = [
+        Entry(**entry | {"plans": entry["plans"] and Plans(**entry["plans"])})
+        for entry in saved["entries"]
+    ]
+    return Row(**saved)
 
 
 def save(path: Path, setup: str, rows: dict[str, Row]) -> None:
-    saved = {"setup": setup, "rows": [asdict(r) | {"verdict": r.verdict} for r in rows.values()]}
+    listed = [asdict(row) | {"verdicts": row.verdicts} for row in rows.values()]
+    saved = {"format": FORMAT, "setup": setup, "rows": listed}
     path.parent.mkdir(parents=True, exist_ok=True)
     # An interrupted run must leave a file that can be resumed from.
     partial = path.with_suffix(".partial")

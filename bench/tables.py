@@ -1,15 +1,21 @@
 """The figures as Markdown, padded so that it also reads on a terminal."""
 
+import statistics
 from collections.abc import Sequence
 from pathlib import Path
 
-from bench.results import Entry, Row
+from bench.results import Entry, Plans, Row
 
 
 def details(row: Row) -> str:
     header = ["Entrant", "Layout", "Median", "Spread", "Ratio", "Working memory", "Error"]
     table = _table(header, [_entry_cells(row, entry) for entry in row.entries])
-    return f"**{row.name}**: {row.description}; budget {_mebibytes(row.budget_bytes)}\n\n{table}"
+    title = f"**{row.name}**: {row.description}; budget {_mebibytes(row.budget_bytes)}"
+    parts = [title, table]
+    if planned := [_plan_cells(entry.name, entry.plans) for entry in row.entries if entry.plans]:
+        header = ["Entrant", "Tiles", "Stages recomputed", "Device", "Host", "Disk"]
+        parts.append(_table([*header, "Cold plan", "Cached plan"], planned))
+    return "\n\n".join(parts)
 
 
 def summary(rows: Sequence[Row]) -> str:
@@ -18,15 +24,18 @@ def summary(rows: Sequence[Row]) -> str:
     body = [
         [
             row.name,
-            _seconds(row.bar) if row.bar else "none",
+            _seconds(row.bar.median) if row.bar else "none",
             row.bar.layout if row.bar else "",
             *(_ratios(row, name) for name in names),
-            f"{row.target_ratio:g}x: {row.verdict}",
+            "; ".join(row.verdicts),
         ]
         for row in rows
     ]
     note = "Ratios are to the bar's time: on tensors in its layout and, in brackets, in the other."
-    return f"{_table(header, body)}\n\n{note}"
+    table = _table(header, body)
+    return (
+        f"{table}\n\n{note}" if any(cell.endswith(")") for line in body for cell in line) else table
+    )
 
 
 def record(page: Path, key: str, text: str) -> None:
@@ -39,18 +48,33 @@ def record(page: Path, key: str, text: str) -> None:
 
 def _entry_cells(row: Row, entry: Entry) -> list[str]:
     if entry.working_bytes is None:
-        why = "over a minute" if entry.too_slow else "does not fit"
+        patience = entry.stopped_after_seconds
+        why = "does not fit" if patience is None else f"over {patience:g} s"
         return [entry.name, entry.layout, why, "", "", "", ""]
     error = f"{max(entry.errors.values()):.0e}" if entry.errors else ""
     return [
         entry.name,
         entry.layout,
-        _seconds(entry),
+        _seconds(entry.median),
         f"{entry.spread:.0%}",
         _ratio(row, entry),
-        _mebibytes(entry.working_bytes),
+        _mebibytes(entry.working_bytes) + _share(row, entry.working_bytes),
         f"{error} WRONG" if entry.wrong else error,
     ]
+
+
+def _plan_cells(name: str, plans: Plans) -> list[str]:
+    peaks = plans.peak_device_bytes, plans.peak_host_bytes, plans.peak_disk_bytes
+    times = plans.cold_seconds, statistics.median(plans.cached_seconds)
+    counts = plans.tiles, plans.recomputed_stages
+    return [name, *map(str, counts), *map(_mebibytes, peaks), *map(_seconds, times)]
+
+
+def _share(row: Row, size: int) -> str:
+    """Of the bar's working memory, in rows whose budgets follow that."""
+    if not (row.bar and row.bar.working_bytes and any(entry.plans for entry in row.entries)):
+        return ""
+    return f" ({size / row.bar.working_bytes:.1%})"
 
 
 def _ratios(row: Row, name: str) -> str:
@@ -67,8 +91,10 @@ def _ratio(row: Row, entry: Entry) -> str:
     return "-" if ratio is None else f"{ratio:.2f}x"
 
 
-def _seconds(entry: Entry) -> str:
-    return f"{entry.median:.2f} s" if entry.median >= 1 else f"{1000 * entry.median:.1f} ms"
+def _seconds(seconds: float) -> str:
+    if seconds >= 1:
+        return f"{seconds:.2f} s"
+    return f"{1000 * seconds:.{1 if seconds >= 0.01 else 2}f} ms"
 
 
 def _mebibytes(size: int) -> str:

@@ -1,18 +1,25 @@
-"""What a row of the benchmark supplies. A new kind of row implements `Workload`."""
+"""What a row of the benchmark supplies. A new kind of row derives from `Workload`."""
 
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
-# One timed run. It returns freshly allocated tensors by name, and may leave GPU work queued.
-Step: TypeAlias = Callable[[], Mapping[str, Any]]
+from tilespill.lowlevel import Summary
 
-# "bar": the fastest of these sets the time to match, and each is the reference for its layout.
-# "judged": held to the target, in the bar's layout. "shown": reported only.
-Role: TypeAlias = Literal["bar", "judged", "shown"]
+# "bar": the fastest of these sets the time to match, and the first is the reference for results.
+Role: TypeAlias = Literal["bar", "peer", "tilespill"]
 
 # A size keeps one element in so many.
 SHRINK = {"full": 1, "reduced": 4, "tiny": 256}
+
+LAYOUTS = ("channels-first", "channels-last")
+
+# For each benchmark device: the entrant's name, tilespill's device, and the tensors' place.
+TILED = {
+    "cpu": [("tilespill", "cpu", "cpu"), ("tilespill, staged", "cpu-staged", "cpu")],
+    "cuda": [("tilespill", "cuda:0", "cuda"), ("tilespill, host tensors", "cuda:0", "cpu")],
+}
 
 
 @dataclass(frozen=True)
@@ -24,8 +31,20 @@ class Settings:
 
 
 @dataclass(frozen=True)
+class Outcome:
+    """What one run gives. It may have left GPU work queued."""
+
+    results: Mapping[str, Sequence[Any]]  # Tensors, under the names of the tolerances.
+    passes: Sequence[Summary] = ()  # tilespill's reports, for the table of plans.
+    make_room: Callable[[], None] = lambda: None  # For the next entrant; it is not timed.
+
+
+Step: TypeAlias = Callable[[], Outcome]
+
+
+@dataclass(frozen=True)
 class Entrant:
-    """One way to do a row's work. Entrants of one layout get equal operands."""
+    """One way to do a row's work. All get operands of equal values."""
 
     name: str
     layout: str
@@ -33,22 +52,60 @@ class Entrant:
     prepare: Callable[[], Step]
 
 
-class Workload(Protocol):
+@dataclass(frozen=True)
+class Baseline:
+    """The bar whose first run was the fastest."""
+
+    layout: str
+    working_bytes: int
+
+
+@dataclass(frozen=True)
+class Target:
+    """It holds if one of the entrants meets both limits, in the bar's layout if it runs in that."""
+
+    entrants: Sequence[str]
+    ratio: float
+    memory_parts: int | None = None  # At most one part in so many of the bar's working memory.
+
+    def __str__(self) -> str:
+        memory = f" in 1/{self.memory_parts} of the memory" if self.memory_parts else ""
+        return f"{self.ratio:g}x{memory}"
+
+
+class Workload(ABC):
     """It must pickle, since memory is measured in another process."""
 
-    @property
-    def name(self) -> str: ...
+    name: str
 
-    @property
-    def target_ratio(self) -> float: ...
+    family: ClassVar[str]  # Rows that share a summary, and a section of the manual.
+    plotted: ClassVar[bool] = False
+    allocates_results: ClassVar[bool] = True  # If not, `prepare` does, and they count as idle.
+    # PyTorch falls back to a reference kernel for some large shapes, where a step takes minutes.
+    patience_seconds: ClassVar[float] = 60.0
 
-    @property
+    @abstractmethod
+    def describe(self, size: str) -> str: ...
+
+    @abstractmethod
+    def budget_bytes(self, size: str) -> int: ...
+
+    @abstractmethod
     def tolerances(self) -> Mapping[str, float]:
         """The largest relative L2 error of each result."""
 
-    def describe(self, size: str) -> str: ...
+    def targets(self) -> list[Target]:
+        return []
 
-    def budget_bytes(self, size: str) -> int: ...
+    def repeats(self, settings: Settings) -> int:
+        return settings.repeats
 
-    def entrants(self, settings: Settings, budget_bytes: int) -> list[Entrant]:
-        """Takes no memory before a `prepare` is called."""
+    @abstractmethod
+    def bars(self, settings: Settings) -> list[Entrant]:
+        """No entrant takes memory before its `prepare` is called."""
+
+    @abstractmethod
+    def rivals(
+        self, settings: Settings, budget_bytes: int, baseline: Baseline | None
+    ) -> list[Entrant]:
+        """The other entrants. There is no baseline if no bar could run."""

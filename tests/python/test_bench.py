@@ -6,16 +6,16 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
 from functools import partial
 
 import pytest
 
 from bench import results, tables
-from bench.results import Entry, Row
-from bench.workload import Entrant, Settings
+from bench.results import Entry, Plans, Row
+from bench.workload import Entrant, Outcome, Settings, Target, Workload
 
 MIB = 1 << 20
+TIME = Target(["ours"], 1.1)
 
 
 def row(judged_first, judged_last, **flaws):
@@ -23,21 +23,43 @@ def row(judged_first, judged_last, **flaws):
     entries = [
         Entry("peer", "first", "bar", 0, [2.0]),
         Entry("peer", "last", "bar", 0, [0.5, 1.0, 9.0]),
-        Entry("ours", "first", "judged", 0, [judged_first]),
-        Entry("ours", "last", "judged", 0, [judged_last]),
-        Entry("staged", "last", "shown", 0, [0.1], **flaws),
-        Entry("staged", "first", "shown", None),
+        Entry("ours", "first", "tilespill", 0, [judged_first]),
+        Entry("ours", "last", "tilespill", 0, [judged_last]),
+        Entry("staged", "last", "tilespill", 0, [0.1], **flaws),
+        Entry("staged", "first", "tilespill", None),
     ]
-    return Row("row", "some work", MIB, 1.1, entries)
+    return Row("row", "some work", MIB, [TIME], entries)
 
 
 def test_the_target_is_judged_in_the_faster_layout_of_the_bar():
-    assert row(judged_first=5.0, judged_last=1.1).verdict == "holds"
-    assert row(judged_first=0.5, judged_last=1.2).verdict == "missed"
+    assert row(judged_first=5.0, judged_last=1.1).verdict(TIME) == "holds"
+    assert row(judged_first=0.5, judged_last=1.2).verdict(TIME) == "missed"
+
+
+@pytest.mark.parametrize(
+    ("sixth", "eighth", "verdict"),
+    [
+        ((100, 1.5), (75, 9.0), "holds"),
+        ((101, 1.0), (75, 1.5), "holds"),
+        ((101, 1.0), (75, 1.6), "missed"),
+    ],
+)
+def test_a_memory_target_needs_one_entrant_within_both_limits(sixth, eighth, verdict):
+    target = Target(["1/6", "1/8", "1/99"], 1.5, memory_parts=6)
+    entries = [
+        Entry("peer", "last", "bar", 600, [1.0]),
+        Entry("1/6", "first", "tilespill", sixth[0], [sixth[1]]),
+        Entry("1/8", "first", "tilespill", eighth[0], [eighth[1]]),
+        Entry("1/99", "first", "tilespill", None),
+    ]
+
+    assert Row("row", "", MIB, [target], entries).verdicts == [
+        f"1.5x in 1/6 of the memory: {verdict}"
+    ]
 
 
 def test_a_wrong_result_overrides_any_speed():
-    assert row(0.5, 0.5, wrong=True).verdict == "WRONG RESULT"
+    assert row(0.5, 0.5, wrong=True).verdict(TIME) == "WRONG RESULT"
 
 
 def test_the_tables_show_both_layouts_against_one_bar():
@@ -46,7 +68,8 @@ def test_the_tables_show_both_layouts_against_one_bar():
 
 
 def test_saved_rows_come_back_only_for_the_same_setup(tmp_path):
-    path, rows = tmp_path / "bench.json", {"row": row(1.0, 2.0)}
+    plans = Plans(9, 1, MIB, MIB, 0, 0.1, [0.001])
+    path, rows = tmp_path / "bench.json", {"row": row(1.0, 2.0, plans=plans)}
     assert results.load(path, "this build") == {}
 
     results.save(path, "this build", rows)
@@ -69,13 +92,10 @@ def test_recording_replaces_its_own_section_and_nothing_else(tmp_path):
     ]
 
 
-@dataclass
-class KnownWork:
+class KnownWork(Workload):
     """Entrants whose faults and appetites are known, to check the instruments against."""
 
     name = "known"
-    target_ratio = 1.1
-    tolerances = {"y": 1e-6}  # noqa: RUF012
 
     def describe(self, size):
         return size
@@ -83,19 +103,28 @@ class KnownWork:
     def budget_bytes(self, size):
         return MIB
 
-    def entrants(self, settings, budget_bytes):
+    def tolerances(self):
+        return {"y": 1e-6}
+
+    def bars(self, settings):
+        return [self.entrant(settings, "bar", 100, 1.0)]
+
+    def rivals(self, settings, budget_bytes, baseline):
+        return [self.entrant(settings, "peer", *way) for way in [(0, 1.001), (None, 1.0)]]
+
+    def entrant(self, settings, role, scratch_mib, value):
         import torch
 
-        def step(scratch_mib, value):
+        def step():
             if scratch_mib is None:
                 os.kill(os.getpid(), signal.SIGKILL)  # As the kernel does when memory runs out.
-            scale = 0 if settings.size == "tiny" else MIB // 4
-            y = torch.full((64 * scale,), value)
-            torch.ones(scratch_mib * scale)
-            return {"y": y}
+            if settings.size == "tiny":
+                return torch.ones(64 * MIB)  # The warm-up's peak must not count.
+            y = torch.full((16 * MIB,), value)
+            torch.ones(scratch_mib * MIB // 4)
+            return Outcome({"y": [y]})
 
-        ways = [("bar", 100, 1.0), ("judged", 0, 1.001), ("shown", None, 1.0)]
-        return [Entrant(role, "any", role, partial(partial, step, *way)) for role, *way in ways]
+        return Entrant(role, "any", role, lambda: step)
 
 
 @pytest.mark.slow
@@ -111,33 +140,57 @@ def test_the_instruments_see_scratch_memory_wrong_results_and_death():
 
 
 class EndlessWork(KnownWork):
-    def entrants(self, settings, budget_bytes):
+    patience_seconds = 0.2
+
+    def rivals(self, settings, budget_bytes, baseline):
+        return []
+
+    def bars(self, settings):
         step = partial(time.sleep, 0 if settings.size == "tiny" else 60)
         return [Entrant("bar", "any", "bar", lambda: step)]
 
 
 @pytest.mark.slow
-def test_an_entrant_that_takes_too_long_is_stopped_and_listed(monkeypatch):
+def test_an_entrant_that_takes_too_long_is_stopped_and_listed():
     from bench.measure import measure
-
-    monkeypatch.setattr("bench.memory.PATIENCE_SECONDS", 0.2)
 
     row = measure(EndlessWork(), Settings("full", "cpu", 1, 2))
 
-    assert row.verdict == "no bar"
-    assert "over a minute" in tables.details(row)
+    assert row.verdict(TIME) == "no bar"
+    assert "over 0.2 s" in tables.details(row)
+
+
+def run_tiny(root, folder, *options):
+    """Returns what the benchmark printed, and the rows that it saved."""
+    command = [sys.executable, "-m", "bench", "--size=tiny", "--repeats=1", *options]
+    environment = os.environ | {"PYTHONPATH": str(root / "python")}
+    printed = subprocess.check_output(
+        [*command, f"--output-dir={folder}"], cwd=root, env=environment, text=True
+    )
+    return printed, json.loads((folder / "bench-cpu-tiny.json").read_text())["rows"]
 
 
 @pytest.mark.slow
-def test_a_tiny_row_runs_and_resumes(root, tmp_path):
-    command = [sys.executable, "-m", "bench", "--size=tiny", "--rows=stem", "--resume"]
-    command += ["--repeats=1", f"--output-dir={tmp_path}"]
-    environment = os.environ | {"PYTHONPATH": str(root / "python")}
-
-    first, second = (
-        subprocess.check_output(command, cwd=root, env=environment, text=True) for _ in range(2)
-    )
+def test_tiny_rows_run_and_resume(root, tmp_path):
+    first, second = (run_tiny(root, tmp_path, "--rows=stem,deformable", "--resume") for _ in (1, 2))
 
     assert first == second
-    (stem,) = json.loads((tmp_path / "bench-cpu-tiny.json").read_text())["rows"]
-    assert [len(entry["errors"]) for entry in stem["entries"]] == [0, 3, 3, 0, 3, 3]
+    stem, deformable = first[1]
+    assert [len(entry["errors"]) for entry in stem["entries"]] == [0, 3, 3, 3, 3, 3]
+    assert [len(entry["errors"]) for entry in deformable["entries"]] == [0, 4, 4]
+
+
+@pytest.mark.slow
+def test_a_tiny_network_is_judged_drawn_and_recorded(root, tmp_path):
+    page = tmp_path / "docs" / "page.md"
+    page.parent.mkdir()
+    tables_before = "<!-- begin cpu tiny convolutions -->\nkept\n<!-- end cpu tiny convolutions -->"
+    page.write_text(tables_before)
+
+    printed, (frozen,) = run_tiny(root, tmp_path, "--rows=fpn-frozen", f"--record={page}")
+
+    assert len(frozen["verdicts"]) == 2
+    assert all(text in printed for text in [*frozen["verdicts"], "checkpoint", "Cached plan"])
+    assert tables_before in page.read_text()
+    assert "(bench-cpu-tiny-fpn.svg)" in page.read_text()
+    assert "tilespill, staged" in (page.parent / "bench-cpu-tiny-fpn.svg").read_text()

@@ -19,8 +19,9 @@ FAKES = {
         for word; do case $word in lib*) echo "apt $word" >>"$STATE/log"
             test -n "$USELESS" || : >"$STATE/$word" ;; esac; done""",
     "python": """
-        case "$*" in '-c ' | '-c import numpy') ;; '-c import torch') test -e "$STATE/torch" ;;
-        '-m pip install --quiet torch') echo "pip torch" >>"$STATE/log"; : >"$STATE/torch" ;;
+        case "$*" in '-c ' | '-c import numpy') ;; '-c import '*) test -e "$STATE/${2#import }" ;;
+        '-m pip install --quiet '*) shift 4; echo "pip $*" >>"$STATE/log"
+            for package; do : >"$STATE/$package"; done ;;
         *) exit 1 ;; esac""",
 }
 TOOLS = ["bash", "cat", "dirname", "env", "flock", "mktemp", "rm", "sleep"]
@@ -103,5 +104,5 @@ def test_an_install_that_does_not_help_is_an_error(machine):
 
 def test_a_given_python_gets_the_packages(machine):
     assert machine.setup("bench", PYTHON="python")[0] == 0
-    assert machine.log() == ["pip torch"]
+    assert machine.log() == ["pip torch torchvision matplotlib"]
     assert not (machine.folder / ".venv").exists()

@@ -1,0 +1,167 @@
+"""ResNet-50 + FPN: inference, and a training step with either kind of batch normalisation."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from torch.utils.checkpoint import checkpoint
+
+from bench import operands, resnet_fpn
+from bench.workload import (
+    LAYOUTS,
+    TILED,
+    Baseline,
+    Entrant,
+    Outcome,
+    Settings,
+    Step,
+    Target,
+    Workload,
+)
+from tilespill import lowlevel
+
+MIB = 1 << 20
+
+# A quarter of the elements would take 25 minutes on two cores, so `reduced` has a tenth.
+SIDE = {"full": 2048, "reduced": 640, "tiny": 64}
+REDUCED_REPEATS = 3
+
+# Weights do not shrink with the image, so the budget shrinks less than it does.
+DEVICE_BYTES = {"full": 256 * MIB, "reduced": 64 * MIB, "tiny": 64 * MIB}
+
+# Total budgets, as parts of PyTorch's working memory.
+PARTS = (3, 6, 8)
+# What a process takes outside both budgets: mostly the code that oneDNN or cuDNN generates.
+OUTSIDE_BYTES = 48 * MIB
+
+
+@dataclass(frozen=True)
+class Fpn(Workload):
+    name: str
+    training: bool
+    frozen: bool
+
+    family = "fpn"
+    plotted = True
+    allocates_results = False
+    patience_seconds = 300.0
+
+    def describe(self, size: str) -> str:
+        work = "a training step" if self.training else "inference"
+        norm = "frozen" if self.frozen else "training-mode"
+        return f"ResNet-50 + FPN on 1x3x{SIDE[size]}x{SIDE[size]}, {work}, {norm} normalisation"
+
+    def budget_bytes(self, size: str) -> int:
+        return DEVICE_BYTES[size]
+
+    def tolerances(self) -> Mapping[str, float]:
+        # Rounding flips a few ReLU and pooling choices, and batch statistics spread each flip.
+        gradients = {"gradients": 2e-2 if self.frozen else 0.2} if self.training else {}
+        return {"loss": 1e-4} | gradients
+
+    def targets(self) -> list[Target]:
+        if not (self.training and self.frozen):
+            return []
+        return [Target(["tilespill"], 1.15), Target([_name(parts) for parts in PARTS], 1.5, 6)]
+
+    def repeats(self, settings: Settings) -> int:
+        most = REDUCED_REPEATS if settings.size == "reduced" else settings.repeats
+        return min(most, settings.repeats)
+
+    def bars(self, settings: Settings) -> list[Entrant]:
+        return [
+            Entrant("PyTorch", layout, "bar", functools.partial(self._untiled, settings, layout))
+            for layout in LAYOUTS
+        ]
+
+    def rivals(
+        self, settings: Settings, budget_bytes: int, baseline: Baseline | None
+    ) -> list[Entrant]:
+        layout = baseline.layout if baseline else LAYOUTS[0]
+
+        def tiled(name: str, devices: str, place: str, budgets: tuple[int, int | None]) -> Entrant:
+            prepare = functools.partial(self._tiled, settings, layout, devices, place, *budgets)
+            return Entrant(name, layout, "tilespill", prepare)
+
+        entrants = []
+        if self.training:
+            prepare = functools.partial(self._untiled, settings, layout, checkpointed=True)
+            entrants.append(Entrant("checkpoint", layout, "peer", prepare))
+        entrants += [tiled(*way, (budget_bytes, None)) for way in TILED[settings.device]]
+        if baseline:
+            _, devices, place = TILED[settings.device][0]
+            for parts in PARTS:
+                budgets = split(baseline.working_bytes // parts, budget_bytes, settings.device)
+                entrants.append(tiled(_name(parts), devices, place, budgets))
+        return entrants
+
+    def _operands(self, size: str, layout: str, place: str) -> tuple[torch.nn.Module, torch.Tensor]:
+        form = torch.channels_last if layout == "channels-last" else torch.contiguous_format
+        model = resnet_fpn.build(frozen=self.frozen).to(place, memory_format=form)
+        return model, operands.normal((1, 3, SIDE[size], SIDE[size]), layout).to(place)
+
+    def _untiled(self, settings: Settings, layout: str, *, checkpointed: bool = False) -> Step:
+        model, image = self._operands(settings.size, layout, settings.device)
+        for block in resnet_fpn.blocks(model) if checkpointed else ():
+            block.forward = functools.partial(checkpoint, block.forward, use_reentrant=False)
+        for parameter in model.parameters() if self.training else ():
+            parameter.grad = torch.zeros_like(parameter)
+
+        def step() -> Outcome:
+            with torch.set_grad_enabled(self.training):
+                loss = resnet_fpn.loss(model, image)
+            if self.training:
+                model.zero_grad(set_to_none=False)
+                loss.backward()
+            return Outcome(_results(model, loss.detach()))
+
+        return step
+
+    def _tiled(
+        self,
+        settings: Settings,
+        layout: str,
+        devices: str,
+        place: str,
+        device_bytes: int,
+        host_bytes: int | None,
+    ) -> Step:
+        model, image = self._operands(settings.size, layout, place)
+        network = resnet_fpn.Tiled(model, image, training=self.training)
+        context = lowlevel.Context(
+            devices, device_memory=device_bytes, host_memory=host_bytes, threads=settings.threads
+        )
+
+        def make_room() -> None:
+            # A context keeps its memory, and the gigabytes of these would starve the other entrants.
+            if host_bytes is None:
+                context.trim()
+                network.plan(context)
+
+        return lambda: Outcome(_results(model, network.loss), network.step(context), make_room)
+
+
+def split(total_bytes: int, most_device_bytes: int, device: str) -> tuple[int, int | None]:
+    """The device's and the host's budget, for a total of working memory."""
+    usable = max(total_bytes - OUTSIDE_BYTES, total_bytes // 2, 4)
+    if device == "cuda":
+        return usable, None  # Working memory is the GPU's alone.
+    device_bytes = min(most_device_bytes, usable // 4)
+    return device_bytes, usable - device_bytes
+
+
+def _name(parts: int) -> str:
+    return f"tilespill in 1/{parts}"
+
+
+def _results(model: torch.nn.Module, loss: torch.Tensor) -> dict[str, list[torch.Tensor]]:
+    gradients = [each.grad for each in model.parameters() if each.grad is not None]
+    return {"loss": [loss], "gradients": gradients}
+
+
+ROWS = [
+    Fpn("fpn-inference", training=False, frozen=True),
+    Fpn("fpn-frozen", training=True, frozen=True),
+    Fpn("fpn-training", training=True, frozen=False),
+]
