@@ -134,7 +134,7 @@ class Fpn(Workload):
         )
 
         def make_room() -> None:
-            # A context keeps its memory, and the gigabytes of these would starve the other entrants.
+            # A context keeps its memory, and these contexts would starve the other entrants.
             if host_bytes is None:
                 context.trim()
                 network.plan(context)

@@ -121,7 +121,7 @@ def test_a_layer_gives_what_onnx_expects(case, room, device):
     # ONNX gives that one case's output to four decimal places.
     floor = 1e-4 if "last_window_starts_on_pad" in case["file"] else 1e-6
     np.testing.assert_allclose(bound.output, arrays["Y"], rtol=1e-5, atol=floor)
-    # A small input fits in the alignment of the smallest tile, and one channel can be used in place.
+    # A small input fits in the alignment of the smallest tile, and one channel is used in place.
     if room == "tight" and x.size > 1000 and summary.peak_device_bytes > 0:
         assert summary.tiles > 1
 

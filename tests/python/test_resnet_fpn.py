@@ -63,13 +63,13 @@ def test_the_smooth_twin_in_many_tiles_is_as_near_float64_as_pytorch_is(norm):
     exact = untiled(norm, 512, smooth=True, exact=True)
     rounding, _ = worst(errors_of(untiled(norm, 512, smooth=True), exact))
 
-    results, passes = tiled(norm, 512, 12 * MIB, smooth=True)
+    results, passes = tiled(norm, 512, 6 * MIB, smooth=True)
 
     error, name = worst(errors_of(results, exact))
     print(f"PyTorch's worst error is {rounding:.1e}; ours is {error:.1e}, in {name}")
     assert error <= 3 * rounding
     for summary in passes:
-        assert summary.tiles >= max(200, 2 * summary.stages)
+        assert summary.tiles >= max(500, 2 * summary.stages)
 
 
 @pytest.mark.parametrize(("side", "mebibytes"), [(256, 16), (2048, 256)])
