@@ -48,7 +48,7 @@ static ts_status plan(subject *s, reference_conv conv, bool backward, int device
                                  .launch_s = 10e-6 },
                      .budget_bytes = budget,
                      .host_budget_bytes = 64 * TS_GIB,
-.staging_bytes = 48 * TS_MIB,
+                     .staging_bytes = 48 * TS_MIB,
                      .workspace = workspace,
                      .user = s },
     };

@@ -5,7 +5,9 @@
 
 #include "api/arguments.h"
 #include "core/integer.h"
+#include "host/pages.h"
 #include "mem/budget.h"
+#include "tensor/tensor.h"
 
 /* All devices get tiles of one size, so one with less than this share of the largest budget would
  * slow the others more than it helps. */
@@ -72,17 +74,62 @@ static ts_status largest_workspace(void *user, const ts_tile *tile, int64_t *byt
     return TS_OK;
 }
 
+/* Results that have never been written look free, but the call is about to fill them. Those that
+ * are mapped files will not stay in memory, so only part of the budget is given up to this. */
+static int64_t unwritten_bytes(const ts_errand *errand)
+{
+    int64_t absent = 0;
+    for (const ts_argument *a = errand->arguments; a < errand->arguments + errand->count; a++) {
+        ts_shape shape = ts_tensor_shape(&a->memory);
+        if (!a->is_result || a->memory.memory != TS_MEMORY_HOST || ts_shape_volume(&shape) < TS_MIB)
+            continue;
+        int64_t bytes = ts_shape_volume(&shape) * (int64_t)ts_dtype_size((ts_dtype)a->memory.dtype);
+        absent += a->memory.data && !errand->plan_only
+                      ? ts_pages_absent_bytes((void *)ts_tensor_addresses(&a->memory).begin, bytes)
+                      : 0;
+    }
+    return absent;
+}
+
+static int64_t power_of_two_below(int64_t bytes)
+{
+    return bytes > 0 ? (int64_t)1 << (63 - __builtin_clzll((uint64_t)bytes)) : 0;
+}
+
+static void set_host_budget(ts_binding *b)
+{
+    ts_context *context = b->context;
+    ts_machine *machine = &b->machine;
+    ts_budget stated = context->settings.options.host_budget;
+    int64_t free_bytes = stated.bytes ? 0 : ts_context_host_memory(context).free_bytes;
+    if (!stated.bytes)
+        free_bytes -= ts_min(unwritten_bytes(b->errand), free_bytes / 4 * 3);
+
+    /* The arenas of CPU devices come out of the same free memory. */
+    machine->arenas_on_host =
+        !stated.bytes && context->devices.at[b->devices[0]]->kind == TS_DEVICE_CPU;
+    for (int i = 0; machine->arenas_on_host && i < context->devices.count; i++)
+        free_bytes += context->arenas[i].bytes +
+                      ts_store_device_bytes(&context->store, context->devices.at[i]) +
+                      (b->errand->tape
+                           ? ts_store_device_bytes(&b->errand->tape->store, context->devices.at[i])
+                           : 0);
+    b->host_budget_bytes = ts_budget_resolve(stated, free_bytes);
+    machine->host_budget_bytes =
+        ts_max(b->host_budget_bytes - ts_tapes_host_bytes(context, b->errand->tape), 0);
+    if (machine->arenas_on_host && !context->settings.options.plan_only)
+        machine->budget_bytes =
+            ts_min(machine->budget_bytes,
+                   power_of_two_below(machine->host_budget_bytes / 2 / machine->device_count));
+}
+
 static void describe_machine(ts_binding *b)
 {
-    ts_budget stated = b->context->settings.options.host_budget;
-    b->host_budget_bytes = stated.bytes ? ts_budget_resolve(stated, 0)
-                                        : ts_context_host_memory(b->context).budget_bytes;
+    set_host_budget(b);
     ts_machine *machine = &b->machine;
     machine->traits = b->context->devices.at[b->devices[0]]->traits;
     machine->staging_bytes =
         ts_min(b->host_budget_bytes / 8 / machine->device_count, LARGEST_STAGING);
-    machine->host_budget_bytes =
-        ts_max(b->host_budget_bytes - ts_tapes_host_bytes(b->context, b->errand->tape), 0);
     machine->grids = b->context->grids;
     machine->workspace = largest_workspace;
     machine->user = b;

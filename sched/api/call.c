@@ -74,8 +74,6 @@ static bool shrink(ts_binding *b, const ts_plan *plan)
 /* A backward pass can always do without what was saved for it. */
 static void give_up_checkpoint(ts_binding *b)
 {
-    b->machine.budget_bytes -=
-        b->request.checkpoint->device_room - b->request.checkpoint->device_bytes;
     b->request.checkpoint = NULL;
     if (!b->errand->plan_only)
         ts_tape_spend(b->errand->tape);

@@ -221,8 +221,10 @@ ts_status ts_graph_bind(ts_graph *graph, ts_value value, const ts_tensor *tensor
 
     ts_shape after = ts_tensor_shape(&layer->tensors[0]);
     if (layer->kind ? was_output != ts_layer_is_output(layer)
-                    : was_bound != layer->bound[0] || !ts_shape_equal(&before, &after))
+                    : was_bound != layer->bound[0] || !ts_shape_equal(&before, &after)) {
         ts_graph_forget_lowering(graph);
+        graph->retreats = 0;
+    }
     return TS_OK;
 }
 

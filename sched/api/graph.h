@@ -22,7 +22,8 @@ typedef struct ts_layer {
 struct ts_graph {
     uint64_t serial;
     TS_ARRAY(ts_layer) layers; /* value v is entry v - 1 */
-    ts_lowering *lowering;     /* the latest, while it still holds */
+    int retreats;          /* times that every judgement is halved, since the plan did not fit */
+    ts_lowering *lowering; /* the latest, while it still holds */
     /* Why the latest TS_VALUE_FAILED was given. */
     ts_status failure_status;
     char failure[TS_MESSAGE_BYTES];

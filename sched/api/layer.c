@@ -71,6 +71,8 @@ ts_status ts_layer_measure(const ts_layer_call *call, int64_t value, ts_judge_fn
     const ts_layer *layer = ts_graph_layer(l->source, call->value);
     if (layer->judged)
         *setting = layer->judgement;
+    *setting >>= l->source->retreats;
+    l->can_retreat |= *setting > 0;
     TS_TRY_PUSH(l->measures, measure);
     return TS_OK;
 }

@@ -66,6 +66,29 @@ static ts_status lower_layer(ts_lowering *l, ts_value value, int64_t *inputs)
     return TS_OK;
 }
 
+/* A backward pass that read such an input would find what the forward pass has written since. */
+static ts_status check_updates(const ts_lowering *l)
+{
+    ts_update const **updates = ts_calloc((size_t)l->dag.count, sizeof(ts_update *));
+    if (!updates)
+        return TS_ERR_MEMORY;
+    for (int64_t i = 0; i < l->updates.count; i++)
+        updates[l->values.at[l->updates.at[i].input]] = &l->updates.at[i];
+    ts_status status = TS_OK;
+    for (const ts_vertex *v = l->dag.vertices; v < l->dag.vertices + l->dag.count; v++)
+        for (int i = 0; status == TS_OK && i < v->node.input_count; i++) {
+            const ts_update *update = updates[v->inputs[i]];
+            if (update && l->dag.vertices[update->value].node.op != v->node.op)
+                status = ts_fail(
+                    TS_ERR_ARGUMENT,
+                    "%s is a running statistic that this pass updates, and %s reads it "
+                    "too; freeze the layer that updates it, or give the other a copy",
+                    ts_graph_layer(l->source, update->input)->titles[0], ts_node_name(&v->node));
+        }
+    ts_free(updates);
+    return status;
+}
+
 static ts_status lower_all(ts_lowering *l, ts_value target)
 {
     TS_TRY(TS_RESERVE(l->values, l->source->layers.count + 1));
@@ -84,7 +107,7 @@ static ts_status lower_all(ts_lowering *l, ts_value target)
             status = layer->kind ? lower_layer(l, v, inputs.at) : lower_input(l, v);
     }
     ts_free(inputs.at);
-    return status;
+    return status == TS_OK && l->updates.count > 0 ? check_updates(l) : status;
 }
 
 ts_status ts_lowering_create(const ts_graph *graph, bool training, ts_value target,

@@ -37,7 +37,7 @@ static ts_status measure(ts_pass_call *pass)
         TS_TRY(ts_call(pass->context, &errand));
         TS_TRY(ts_pass_settle(pass));
     }
-    return begin_with_bound_inputs(pass);
+    return TS_OK;
 }
 
 static ts_status start_tape(const ts_pass_call *pass, ts_tape **out)
@@ -55,9 +55,9 @@ static ts_status start_tape(const ts_pass_call *pass, ts_tape **out)
 }
 
 /* *out_tape may be set after a failure too. */
-static ts_status forward(ts_pass_call *pass, ts_tape **out_tape)
+static ts_status try_forward(ts_pass_call *pass, ts_tape **out_tape)
 {
-    TS_TRY(measure(pass));
+    TS_TRY(begin_with_bound_inputs(pass));
     TS_TRY(ts_pass_add_outputs(pass));
     if (out_tape) {
         TS_TRY(ts_pass_add_gradients(pass));
@@ -69,6 +69,28 @@ static ts_status forward(ts_pass_call *pass, ts_tape **out_tape)
     errand.defers = out_tape != NULL;
     TS_TRY(ts_call(pass->context, &errand));
     return pass->plan_only ? TS_OK : ts_pass_settle(pass);
+}
+
+static ts_status forward(ts_pass_call *pass, ts_tape **out_tape)
+{
+    ts_graph *graph = pass->graph;
+    TS_TRY(measure(pass));
+    for (;; graph->retreats++) {
+        ts_status status = try_forward(pass, out_tape);
+        if (status == TS_OK)
+            return TS_OK;
+        if (out_tape) {
+            ts_tape_destroy(*out_tape);
+            *out_tape = NULL;
+        }
+        bool retreats = status == TS_ERR_MEMORY && graph->lowering && graph->lowering->can_retreat;
+        if (retreats || graph->retreats > 0)
+            ts_graph_forget_lowering(graph);
+        if (!retreats) {
+            graph->retreats = 0;
+            return status;
+        }
+    }
 }
 
 static ts_status backward(ts_pass_call *pass, ts_tape *tape, ts_reporting reporting)
@@ -128,12 +150,7 @@ ts_status ts_graph_forward(ts_context *context, ts_graph *graph, const ts_pass_o
         *out_tape = NULL;
     ts_pass_call pass;
     TS_TRY(open_pass(context, graph, options, &pass));
-    ts_status status = forward(&pass, out_tape);
-    if (status != TS_OK && out_tape) {
-        ts_tape_destroy(*out_tape);
-        *out_tape = NULL;
-    }
-    return close_pass(&pass, status);
+    return close_pass(&pass, forward(&pass, out_tape));
 }
 
 static ts_status check_tape(const ts_context *context, const ts_graph *graph, const ts_tape *tape)

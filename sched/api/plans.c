@@ -31,7 +31,7 @@ static ts_digest digest_of(const ts_binding *b)
     const ts_request *request = &b->request;
     const ts_checkpoint *checkpoint = request->checkpoint;
     int64_t words[] = { request->precision,
-                        request->defers,
+                        request->defers + 2 * b->machine.arenas_on_host,
                         request->operand_count,
                         b->machine.budget_bytes,
                         b->machine.staging_bytes,

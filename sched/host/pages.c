@@ -47,6 +47,22 @@ void ts_pages_expect_writes(void *memory, int64_t bytes)
     madvise((char *)memory + skipped, (size_t)((bytes - skipped) / huge * huge), MADV_HUGEPAGE);
 }
 
+int64_t ts_pages_absent_bytes(const void *memory, int64_t bytes)
+{
+    enum {
+        SAMPLES = 8
+    };
+    uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
+    int absent = 0;
+    for (int i = 0; i < SAMPLES; i++) {
+        uintptr_t address = (uintptr_t)memory + (uintptr_t)(bytes / (2 * SAMPLES) * (2 * i + 1));
+        unsigned char resident = 1;
+        mincore((void *)(address / page * page), page, &resident);
+        absent += !(resident & 1);
+    }
+    return bytes / SAMPLES * absent;
+}
+
 int64_t ts_pages_size(int64_t bytes)
 {
     return ts_round_up(bytes, sysconf(_SC_PAGESIZE));

@@ -19,4 +19,7 @@ void ts_pages_expect_writes(void *memory, int64_t bytes);
 /* `bytes` rounded up to whole pages. */
 int64_t ts_pages_size(int64_t bytes);
 
+/* About how much of this memory has no pages yet. */
+int64_t ts_pages_absent_bytes(const void *memory, int64_t bytes);
+
 #endif

@@ -47,13 +47,15 @@ static double mean_bytes(const ts_stage_problem *problem, const ts_tiling *tilin
 
 /* All of a buffer's trips to or from its tensor. */
 static double travel_seconds(const ts_stage_problem *problem, const ts_tiling *tiling, int buffer,
-                             const ts_storage *storage)
+                             bool stores)
 {
+    const ts_storage *storage = stores ? problem->sinks[buffer] : problem->sources[buffer];
     const ts_device_traits *traits = &problem->machine->traits;
     const ts_placement *placement = &tiling->placements[buffer];
     const ts_shape *whole = problem->program.regions[problem->program.buffers[buffer].region].whole;
     double bytes = mean_bytes(problem, tiling, buffer);
-    if (placement->direct) /* only a cache is fed any differently from the arena */
+    /* Only a cache is fed any differently from the arena. */
+    if (placement->direct && !(stores && placement->sums.count))
         return traits->cache_bytes ? placement->visits * bytes / traits->memory_bytes_per_s : 0;
 
     double rate = storage->on_device ? traits->memory_bytes_per_s / 2 : traits->link_bytes_per_s;
@@ -129,10 +131,10 @@ double ts_cost_seconds(const ts_stage_problem *problem, const ts_tiling *tiling)
     double travel = 0;
     for (int b = 0; b < problem->program.buffer_count; b++) {
         if (problem->program.buffers[b].loaded)
-            travel += travel_seconds(problem, tiling, b, problem->sources[b]);
+            travel += travel_seconds(problem, tiling, b, false);
         if (problem->program.buffers[b].stored)
-            travel += travel_seconds(problem, tiling, b, problem->sinks[b]) *
-                      (tiling->placements[b].adds ? 2 : 1);
+            travel +=
+                travel_seconds(problem, tiling, b, true) * (tiling->placements[b].adds ? 2 : 1);
     }
     return ts_cost_overlap(&problem->machine->traits, compute, travel, tiling->tiles,
                            tiling->devices);

@@ -96,10 +96,17 @@ static ts_status fail_on_device(const planner *p)
                    ts_bytes_label(p->machine->budget_bytes).text, need.text);
 }
 
+static int64_t own_host_need(const planner *p, const ts_plan *plan)
+{
+    int64_t arenas =
+        plan->shelf_bytes[TS_SHELF_DEVICE] + p->walked.arena_bytes * p->machine->device_count;
+    return ts_plan_host_need(plan) + (p->machine->arenas_on_host ? arenas : 0);
+}
+
 /* The host memory that the plan needs, and that a backward plan will need beside it. */
 static int64_t host_need(const planner *p, const ts_plan *plan)
 {
-    int64_t need = ts_plan_host_need(plan);
+    int64_t need = own_host_need(p, plan);
     if (!p->request->defers)
         return need;
     for (int device = 0; device < p->machine->device_count && !p->machine->traits.in_place;
@@ -111,7 +118,7 @@ static int64_t host_need(const planner *p, const ts_plan *plan)
 static ts_status fail_on_host(const planner *p, const ts_plan *plan)
 {
     /* Staging takes up to an eighth of whatever the budget is, and its chunks lengthen the plan. */
-    int64_t need = ts_plan_host_need(plan);
+    int64_t need = own_host_need(p, plan);
     int64_t rest = plan->shelf_bytes[TS_SHELF_HOST] + plan->window_bytes + ts_plan_size(plan);
     return ts_fail(
         TS_ERR_MEMORY,
@@ -177,10 +184,20 @@ static ts_status plan_until_it_fits(planner *p)
         if (shrink_host_room(p, plan, shrinks++))
             continue;
         /* What was set aside for the backward plan is only an estimate. */
-        plan->host_need_bytes = ts_plan_host_need(plan);
+        plan->host_need_bytes = own_host_need(p, plan);
         return plan->host_need_bytes <= p->machine->host_budget_bytes ? TS_OK
                                                                       : fail_on_host(p, plan);
     }
+}
+
+static bool takes_outside_memory(const ts_node *node)
+{
+    if (!node->op->outside_bytes)
+        return false;
+    ts_tile whole = { .node = node, .output = ts_box_whole(&node->output) };
+    for (int i = 0; i < node->input_count; i++)
+        whole.inputs[i] = ts_box_whole(&node->inputs[i]);
+    return node->op->outside_bytes(&whole) > 0;
 }
 
 static ts_status make_plan(planner *p)
@@ -190,7 +207,7 @@ static ts_status make_plan(planner *p)
     TS_TRY(ts_flow_trace(request, machine->traits.half_tiles ? request->precision : TS_FLOAT32,
                          &p->flow));
     for (int32_t place = 0; place < p->flow.count; place++)
-        if (ts_flow_vertex(&p->flow, p->flow.order[place])->node.op->outside_bytes)
+        if (takes_outside_memory(&ts_flow_vertex(&p->flow, p->flow.order[place])->node))
             p->shares = 2;
     set_device_room(p, 0, 0);
 

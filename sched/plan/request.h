@@ -30,6 +30,7 @@ typedef struct ts_machine {
     ts_device_traits traits;
     int64_t budget_bytes;      /* of each device */
     int64_t host_budget_bytes; /* for all that the plan takes there, itself included */
+    bool arenas_on_host;       /* they count against that too */
     int64_t staging_bytes;     /* the pinned memory that each device may use */
     /* The workspace that the tile needs on whichever device needs most. */
     ts_status (*workspace)(void *user, const ts_tile *tile, int64_t *bytes);

@@ -87,6 +87,7 @@ static ts_status commit(walker *w, option *o)
     const ts_program *program = &o->problem.program;
     if (!fits(w, o))
         note_shortfall(w, o);
+    w->result->arena_bytes = ts_max(w->result->arena_bytes, o->tiling.arena_bytes);
     for (int b = 0; b < program->buffer_count; b++) {
         int64_t tensor = program->buffers[b].tensor;
         if (o->sinks[b] && o->tiling.placements[b].adds) {

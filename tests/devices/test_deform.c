@@ -253,30 +253,25 @@ static model_node *build_for_halos(model *m, int64_t reach, bool in_graph)
     return offset;
 }
 
-static uint64_t smallest_budget(model *m)
-{
-    ts_context *context = test_context(1, 16 << 10);
-    model_bind(m);
-    ts_status status = ts_graph_forward(context, m->graph, NULL, NULL);
-    uint64_t budget = status == TS_ERR_MEMORY ? test_budget_named() : 0;
-    ts_context_destroy(context);
-    return budget;
-}
-
-static void the_halo_follows_the_offsets(void **state)
+static void the_halo_follows_the_offsets_as_far_as_the_budget_allows(void **state)
 {
     (void)state;
     for (int in_graph = 0; in_graph < 2; in_graph++) {
         model m = { .dtype = TS_FLOAT32 };
         model_node *offset = build_for_halos(&m, 15, in_graph);
-        assert_true(smallest_budget(&m) >= sizeof(float) * 16 * 32 * 32);
+        double wide = run_in(&m, 512 << 10).halo_overhead;
 
         model_fill(offset, 1, 1);
         if (in_graph) /* the next pass is the first to know */
             run_in(&m, 0);
-        assert_int_equal(smallest_budget(&m), 0);
+        assert_true(run_in(&m, 512 << 10).halo_overhead < wide / 4);
         model_destroy(&m);
     }
+    /* A halo of 16 alone would take 64 KiB. */
+    model m = { .dtype = TS_FLOAT32 };
+    build_for_halos(&m, 15, false);
+    assert_in_range(run_in(&m, 40 << 10).peak_device_bytes, 1, 40 << 10);
+    model_destroy(&m);
 }
 
 static void one_wild_offset_changes_neither_the_tiles_nor_the_peak(void **state)
@@ -417,7 +412,7 @@ int main(void)
         cmocka_unit_test(every_sample_may_be_far),
         cmocka_unit_test(a_far_sample_may_have_more_channels_than_one_fetch_holds),
         cmocka_unit_test(offsets_that_are_huge_or_not_finite_sample_nothing),
-        cmocka_unit_test(the_halo_follows_the_offsets),
+        cmocka_unit_test(the_halo_follows_the_offsets_as_far_as_the_budget_allows),
         cmocka_unit_test(one_wild_offset_changes_neither_the_tiles_nor_the_peak),
         cmocka_unit_test(deterministic_runs_give_the_same_bits),
         cmocka_unit_test(a_batch_of_33_with_zero_offsets_is_the_plain_convolution),

@@ -1,25 +1,31 @@
-/* Graphs of several operations, tiled, against their untiled evaluation. On small integers the two
- * agree bit for bit. */
+/* Networks, tiled, against their untiled evaluation. On small integers the two agree bit for bit.
+ */
 #include <math.h>
 
 #include "api/context.h"
 #include "support/check.h"
 #include "support/conv_case.h"
 #include "support/devices.h"
-#include "support/network.h"
+#include "support/model_network.h"
+#include "support/model_pointwise.h"
+#include "support/model_reduce.h"
+#include "support/model_resize.h"
 #include "support/random.h"
 
-static ts_context *contexts[3]; /* by the number of devices */
-static int checked, fused;
+/* What the random networks have made the planner do. */
+static struct {
+    int runs, fused, recomputed, spilled;
+} seen;
 
-static void build_two_layers(network *net, ts_shape shape, int64_t width)
+/* Returns the first layer's output. */
+static model_node *build_two_layers(model *m, ts_shape shape, int64_t width)
 {
     reference_conv first = conv_plain(shape, (ts_shape){ 4, { width, shape.size[1], 3, 3 } }, 1, 1);
     reference_conv second = conv_plain(first.output, (ts_shape){ 4, { 4, width, 3, 3 } }, 2, 1);
-    int64_t x = network_layer(net, first, network_input(net, shape));
-    x = network_layer(net, second, network_relu(net, x));
-    network_output(net, network_sum(net, x));
-    assert_true(network_evaluate(net) < 0x1p24);
+    model_node *x = model_conv_layer(m, first, model_input(m, shape));
+    model_output(m, model_sum_all(m, model_conv_layer(m, second, model_relu(m, x))));
+    assert_true(model_evaluate(m) < 0x1p24);
+    return x;
 }
 
 static void expect_one_stage_on(const ts_context *context, int devices, const char *name)
@@ -33,29 +39,62 @@ static void expect_one_stage_on(const ts_context *context, int devices, const ch
     assert_in_range(report.peak_device_bytes, 1, report.device_budget_bytes);
 }
 
+/* Makes the bus the bottleneck, as it is on a GPU, whatever these small tiles cost to launch. */
+static ts_context *context_with_a_slow_link(int devices, uint64_t budget_bytes)
+{
+    ts_context *context = test_context(devices, budget_bytes);
+    for (int i = 0; i < devices; i++)
+        context->devices.at[i]->traits.link_bytes_per_s = 1e7;
+    return context;
+}
+
 static void conv_relu_conv_sum_is_one_fused_stage_on_two_devices(void **state)
 {
     (void)state;
     test_seed(1);
     int devices = test_most_devices() > 1 ? 2 : 1;
-    network net = { 0 };
-    build_two_layers(&net, (ts_shape){ 4, { 1, 3, 101, 87 } }, 8);
-    ts_context *context = test_context(devices, 96 << 10);
-    int64_t intermediate_bytes = net.values[3].value.count * (int64_t)sizeof(float);
+    model m = { 0 };
+    model_node *inner = build_two_layers(&m, (ts_shape){ 4, { 1, 3, 101, 87 } }, 8);
+    ts_context *context = context_with_a_slow_link(devices, 96 << 10);
+    model_bind(&m);
 
-    assert_ok(network_run(&net, context, true, false));
-    network_expect(&net, true, false);
+    ts_tape *tape;
+    assert_ok(ts_graph_forward(context, m.graph, NULL, &tape));
     expect_one_stage_on(context, devices, "conv > relu > conv > sum");
-
-    assert_ok(network_run(&net, context, false, true));
-    network_expect(&net, false, true);
+    assert_ok(ts_graph_backward(context, m.graph, tape));
     expect_one_stage_on(context, devices, "conv > relu > conv > sum backward");
+    model_expect(&m, 0);
 
     /* No intermediate tensor has existed whole anywhere. */
-    assert_true((int64_t)test_report(context).peak_device_bytes < intermediate_bytes / 2);
-    assert_true(context->outcome.host.peak[TS_TAG_TENSORS] < intermediate_bytes / 8);
+    int64_t inner_bytes = inner->value.count * (int64_t)sizeof(float);
+    assert_true((int64_t)test_report(context).peak_device_bytes < inner_bytes / 2);
+    assert_true(context->outcome.host.peak[TS_TAG_TENSORS] < inner_bytes / 8);
+    ts_tape_destroy(tape);
     ts_context_destroy(context);
-    network_destroy(&net);
+    model_destroy(&m);
+}
+
+static void residual_blocks_fuse_with_their_shortcuts(void **state)
+{
+    (void)state;
+    for (ts_dtype dtype = TS_FLOAT32; dtype <= TS_FLOAT16; dtype++) {
+        test_seed(4);
+        model m = { .dtype = dtype };
+        model_node *x = model_input(&m, (ts_shape){ 4, { 1, 4, 91, 77 } });
+        model_output(&m, model_residual_block(&m, model_residual_block(&m, x, 1), 2));
+        model_evaluate(&m);
+        ts_context *context = context_with_a_slow_link(test_most_devices(), 320 << 10);
+
+        ts_report report;
+        assert_ok(model_run(&m, context, &report));
+
+        model_expect(&m, 0);
+        assert_int_equal(report.stages, 2);
+        assert_true(report.tiles > 4);
+        assert_int_equal(report.saved_bytes, 0);
+        ts_context_destroy(context);
+        model_destroy(&m);
+    }
 }
 
 static void sixteen_bit_gradients_of_a_fused_stage_are_added_in_float32(void **state)
@@ -63,135 +102,181 @@ static void sixteen_bit_gradients_of_a_fused_stage_are_added_in_float32(void **s
     (void)state;
     for (int on_gpu = 0; on_gpu <= test_on_cuda(); on_gpu++) {
         test_seed(2);
-        network net = { .dtype = TS_FLOAT16, .on_gpu = on_gpu };
-        build_two_layers(&net, (ts_shape){ 4, { 1, 2, 60, 50 } }, 4);
-        ts_context *context = test_context(test_most_devices(), 48 << 10);
-        assert_ok(network_run(&net, context, true, true));
-        network_expect(&net, true, true);
-        assert_true(test_report(context).tiles > 4);
+        model m = { .dtype = TS_FLOAT16, .on_gpu = on_gpu };
+        build_two_layers(&m, (ts_shape){ 4, { 1, 2, 60, 50 } }, 4);
+        ts_context *context = context_with_a_slow_link(test_most_devices(), 48 << 10);
+        ts_report report;
+        assert_ok(model_run(&m, context, &report));
+        model_expect(&m, 0);
+        assert_true(report.tiles > 4);
         ts_context_destroy(context);
-        network_destroy(&net);
+        model_destroy(&m);
     }
 }
 
-static void a_shared_weight_gets_the_sum_of_its_gradients(void **state)
+static void a_shared_head_adds_up_over_levels_that_are_cut_or_whole(void **state)
 {
     (void)state;
     test_seed(3);
-    network net = { 0 };
-    ts_shape shape = { 4, { 2, 4, 40, 33 } };
-    reference_conv conv = conv_plain(shape, (ts_shape){ 4, { 4, 4, 3, 3 } }, 1, 1);
-    int64_t x = network_input(&net, shape);
-    int64_t weight = network_input(&net, conv.weight);
-    int64_t y = network_relu(&net, network_conv(&net, conv, x, weight, -1));
-    network_output(&net, network_conv(&net, conv, y, weight, -1));
-    network_output(&net, network_conv(&net, conv, x, weight, -1));
-    network_input(&net, shape); /* unused, so its gradient is zero */
-    assert_true(network_evaluate(&net) < 0x1p24);
-
-    ts_context *context = test_context(test_most_devices(), 48 << 10);
-    assert_ok(network_run(&net, context, true, true));
-    network_expect(&net, true, true);
-    ts_context_destroy(context);
-    network_destroy(&net);
-}
-
-static void relu_passes_nan_on(void **state)
-{
-    (void)state;
-    float values[] = { -1, NAN, 2, -INFINITY, INFINITY };
-    float results[5];
-    network net = { 0 };
-    network_output(&net, network_relu(&net, network_input(&net, (ts_shape){ 1, { 5 } })));
-    ts_argument arguments[2];
-    network_arguments(&net, true, false, arguments);
-    arguments[0].memory.data = values;
-    arguments[1].memory.data = results;
-
-    ts_context *context = test_context(1, 0);
-    assert_ok(ts_call(context, &net.graph, arguments, 2));
-
-    assert_true(results[0] == 0 && isnan(results[1]) && results[2] == 2);
-    assert_true(results[3] == 0 && results[4] == INFINITY);
-    ts_context_destroy(context);
-    network_destroy(&net);
-}
-
-/* Mostly a chain, with some branches and some inner values as outputs. */
-static void build_random(network *net)
-{
-    int64_t tips[8] = { network_input(net, conv_random_input()) };
-    int count = 1;
-    for (int64_t left = test_between(2, 5); left > 0; left--) {
-        if (count > 1 && test_one_in(8))
-            network_output(net, tips[count - 1]);
-        int64_t from = tips[test_one_in(8) ? test_between(0, count - 1) : count - 1];
-        ts_shape shape = net->values[from].value.shape;
-        bool rectify = test_one_in(3) || ts_shape_volume(&shape) > 20000;
-        tips[count++] =
-            rectify ? network_relu(net, from) : network_layer(net, conv_random_for(shape), from);
+    model m = { 0 };
+    model_node *levels[4] = { model_input(&m, (ts_shape){ 4, { 1, 4, 64, 85 } }) };
+    model_node *head = model_input(&m, (ts_shape){ 4, { 2, 4, 3, 3 } });
+    model_input(&m, head->value.shape); /* unused, so its gradient is zero */
+    for (int i = 1; i < 4; i++)
+        levels[i] = model_sparse_conv(&m, levels[i - 1], 4, 3, 2);
+    for (int i = 3; i >= 0; i--) {
+        if (i < 3)
+            levels[i] = model_add_values(
+                &m, model_sparse_conv(&m, levels[i], 4, 1, 1),
+                model_resize(&m, levels[i + 1], levels[i], (ts_resize_options){ 0 }));
+        reference_conv conv = conv_plain(levels[i]->value.shape, head->value.shape, 1, 1);
+        model_output(&m, model_conv(&m, conv, levels[i], head, NULL));
     }
-    network_output(net, test_one_in(2) ? network_sum(net, tips[count - 1]) : tips[count - 1]);
-    for (int64_t v = 0; v < net->graph.count; v++)
-        net->values[v].wants_gradient &= !test_one_in(5);
-}
+    assert_true(model_evaluate(&m) < 0x1p24);
+    ts_context *context = test_context(1, 64 << 10);
 
-static void check_in_a_random_budget(network *net, ts_context *context, bool forward, bool backward)
-{
-    test_set_budget(context, 1);
-    uint64_t smallest =
-        network_run(net, context, forward, backward) == TS_ERR_MEMORY ? test_budget_named() : 1024;
-    int64_t bytes = 0;
-    for (int64_t v = 0; v < net->graph.count; v++)
-        bytes += net->values[v].value.count * (int64_t)sizeof(float);
-    uint64_t budget = smallest + (uint64_t)(test_one_in(10) ? 0 : bytes * test_between(1, 16) / 12);
-    test_set_budget(context, budget);
-    assert_ok(network_run(net, context, forward, backward));
-    network_expect(net, forward, backward);
-    assert_in_range(test_report(context).peak_device_bytes, 0, budget);
+    assert_ok(model_run(&m, context, NULL));
 
+    model_expect(&m, 0);
+    assert_ok(ts_graph_forward(context, m.graph, NULL, NULL));
+    int checked = 0;
     for (int64_t s = 0; s < context->outcome.stages.count; s++) {
         const ts_stage_summary *stage = &context->outcome.stages.at[s];
-        fused += stage->tiles > 1 && strchr(stage->name, '>');
+        bool large = stage->anchor.size[2] == 64;
+        /* In place, even a large level may need no memory. */
+        if (large ? !test_in_place() : stage->anchor.size[2] == 8) {
+            assert_int_equal(stage->tiles > 1, large);
+            checked++;
+        }
     }
-    checked++;
+    assert_true(checked >= 2);
+    ts_context_destroy(context);
+    model_destroy(&m);
 }
 
-static void check_a_random_graph(void)
-{
-    network net = { .layout = (test_layout)test_between(0, TEST_LAYOUTS - 1),
-                    .on_gpu = test_on_cuda() && test_one_in(4) };
-    build_random(&net);
-    ts_context *context = contexts[test_between(1, test_most_devices()) - 1];
-    /* Well below 2^24, so that the partial sums are exact too. */
-    if (network_evaluate(&net) < 0x1p20) {
-        bool together = test_one_in(4);
-        check_in_a_random_budget(&net, context, true, together);
-        if (!together)
-            check_in_a_random_budget(&net, context, false, true);
-    }
-    network_destroy(&net);
-}
-
-static void random_graphs_match_their_untiled_selves(void **state)
+static void a_network_that_fits_a_gpu_stays_there_in_whole_tiles(void **state)
 {
     (void)state;
-    for (int i = 0; i < test_most_devices(); i++)
-        contexts[i] = test_context(i + 1, 0);
-    test_for_seeds(test_on_cuda() ? 60 : 200, check_a_random_graph);
-    for (int i = 0; i < test_most_devices(); i++)
-        ts_context_destroy(contexts[i]);
-    assert_true(checked < 20 || fused > checked / 4);
+    if (!test_on_cuda())
+        skip();
+    test_seed(5);
+    model m = { .layout = TEST_CHANNELS_LAST, .on_gpu = true };
+    model_node *x = model_residual_block(&m, model_input(&m, (ts_shape){ 4, { 2, 4, 20, 24 } }), 1);
+    model_output(&m, x);
+    model_output(&m, model_residual_block(&m, x, 2));
+    model_evaluate(&m);
+    ts_context *context = test_context(1, 64 << 20);
+
+    ts_report report;
+    assert_ok(model_run(&m, context, &report));
+
+    model_expect(&m, 0);
+    assert_int_equal(report.tiles, report.stages);
+    assert_true(report.saved_bytes > 0);
+    assert_int_equal(report.bytes_to_device + report.bytes_from_device, 0);
+    ts_context_destroy(context);
+    model_destroy(&m);
+}
+
+static void note_choices(const ts_context *context, const ts_report *report)
+{
+    bool fused = false;
+    for (int64_t s = 0; s < context->outcome.stages.count; s++)
+        fused |= context->outcome.stages.at[s].tiles > 1 &&
+                 strchr(context->outcome.stages.at[s].name, '>');
+    seen.runs++;
+    seen.fused += fused;
+    seen.recomputed += report->recomputed_stages > 0;
+    seen.spilled += report->peak_disk_bytes > 0;
+}
+
+/* Again, with less host memory than that run took; its plans may need more than that by themselves.
+ */
+static void check_in_less_host_memory(model *m, ts_context *context, double tolerance)
+{
+    uint64_t *budget = &context->settings.options.host_budget.bytes;
+    *budget = test_report(context).peak_host_bytes - (uint64_t)context->plan_bytes / 2;
+    *budget = *budget * (uint64_t)test_between(1, 10) / 10 + 1;
+    ts_report report;
+    ts_status status = model_run(m, context, &report);
+    for (int tries = 0; status == TS_ERR_MEMORY && tries < 8; tries++) {
+        bool on_host = strstr(ts_error_message(), "host budget") != NULL;
+        *(on_host ? budget : &context->settings.options.device_budget.bytes) = test_budget_named();
+        status = model_run(m, context, &report);
+    }
+    assert_ok(status);
+    model_expect(m, tolerance);
+    assert_in_range(report.peak_host_bytes, 0, *budget);
+    note_choices(context, &report);
+    *budget = 0;
+}
+
+static void check_a_random_network(bool exact)
+{
+    model m = model_random_format(TS_FLOAT32);
+    m.options.training = !test_one_in(4);
+    m.options.seed = (uint64_t)test_between(0, 1000);
+    model_random_network(&m, exact);
+    /* Well below 2^24, so that the partial sums are exact too. */
+    double largest = model_evaluate(&m);
+    if (largest < (exact ? 0x1p17 : 1e6)) {
+        double tolerance = exact ? 0 : 2e-4;
+        m.floor = exact ? 0 : 2e-6 * largest;
+        ts_context *context = model_random_context();
+        assert_ok(ts_context_trim(context));
+        double link = test_one_in(2) ? 1e7 : 1e10;
+        for (int i = 0; i < context->devices.count; i++)
+            context->devices.at[i]->traits.link_bytes_per_s = link;
+        ts_report report = model_run_in_a_random_budget(&m, context);
+        model_expect(&m, tolerance);
+        note_choices(context, &report);
+        if (test_one_in(2))
+            check_in_less_host_memory(&m, context, tolerance);
+    }
+    model_destroy(&m);
+}
+
+static void check_exact(void)
+{
+    check_a_random_network(true);
+}
+
+static void check_smooth(void)
+{
+    check_a_random_network(false);
+}
+
+static void check_many(void (*check)(void))
+{
+    memset(&seen, 0, sizeof seen);
+    test_for_seeds(test_on_cuda() ? 30 : 150, check);
+    print_message("of %d runs, %d had fused tiles, %d recomputed stages and %d used the disk\n",
+                  seen.runs, seen.fused, seen.recomputed, seen.spilled);
+    assert_true(seen.runs < 100 || (seen.fused > seen.runs / 5 && seen.recomputed && seen.spilled));
+}
+
+static void random_networks_of_small_integers_match_bit_for_bit(void **state)
+{
+    (void)state;
+    check_many(check_exact);
+}
+
+static void random_smooth_networks_match_their_untiled_selves(void **state)
+{
+    (void)state;
+    check_many(check_smooth);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(conv_relu_conv_sum_is_one_fused_stage_on_two_devices),
+        cmocka_unit_test(residual_blocks_fuse_with_their_shortcuts),
         cmocka_unit_test(sixteen_bit_gradients_of_a_fused_stage_are_added_in_float32),
-        cmocka_unit_test(a_shared_weight_gets_the_sum_of_its_gradients),
-        cmocka_unit_test(relu_passes_nan_on),
-        seeded_test(random_graphs_match_their_untiled_selves),
+        cmocka_unit_test(a_shared_head_adds_up_over_levels_that_are_cut_or_whole),
+        cmocka_unit_test(a_network_that_fits_a_gpu_stays_there_in_whole_tiles),
+        seeded_test(random_networks_of_small_integers_match_bit_for_bit),
+        seeded_test(random_smooth_networks_match_their_untiled_selves),
     };
-    return cmocka_run_group_tests(tests, NULL, test_close_device);
+    return cmocka_run_group_tests(tests, NULL, model_close_devices);
 }

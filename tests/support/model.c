@@ -73,6 +73,23 @@ void model_output(model *m, model_node *node)
     }
 }
 
+/* A layer that no output depends on does not run. */
+static void forget_idle_updates(model *m)
+{
+    bool runs[MODEL_NODES + 1] = { false }; /* by id */
+    for (int n = m->count - 1; n >= 0; n--) {
+        model_node *node = m->nodes[n];
+        assert_in_range(node->id, 1, MODEL_NODES);
+        runs[node->id] |= node->is_output;
+        for (int i = 0; runs[node->id] && i < MODEL_OPERANDS; i++)
+            runs[model_id(node->inputs[i])] = true;
+        if (!runs[node->id]) {
+            free(node->updated);
+            node->updated = NULL;
+        }
+    }
+}
+
 double model_evaluate(model *m)
 {
     for (int n = 0; n < m->count; n++) {
@@ -86,6 +103,7 @@ double model_evaluate(model *m)
         for (int64_t i = 0; i < node->value.count; i++)
             node->gradient.values[i] = node->is_output ? node->given.values[i] : 0;
     }
+    forget_idle_updates(m);
     double largest = 0;
     for (int n = m->count - 1; n >= 0; n--) {
         model_node *node = m->nodes[n];
@@ -177,7 +195,8 @@ void model_expect(model *m, double tolerance)
         model_node *node = m->nodes[n];
         node->gradient.floor = m->floor;
         test_array value = node->value;
-        value.floor = node->reference ? m->floor : 0;
+        /* A scalar is a sum of thousands of terms, which may cancel. */
+        value.floor = node->reference ? m->floor * (value.shape.rank ? 1 : 100) : 0;
         value.values = node->updated ? node->updated : value.values;
         if (!node->reference)
             expect(&value, "input", node, node->updated ? fmax(tolerance, 1e-6) : 0);
@@ -211,7 +230,7 @@ ts_report model_run_in_a_random_budget(model *m, ts_context *context)
     for (int refusals = 0;; refusals++) {
         test_set_budget(context, budget);
         ts_status status = model_run(m, context, &report);
-        if (status != TS_ERR_MEMORY || refusals == 1 + 2 * m->measures) {
+        if (status != TS_ERR_MEMORY || refusals == 1 + (m->measures > 0)) {
             assert_ok(status);
             break;
         }

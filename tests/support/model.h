@@ -43,7 +43,7 @@ struct model {
     ts_graph *graph;
     double floor; /* a difference that is always allowed, since some gradients are mathematically
                      zero */
-    int measures; /* layers that measure their data first; each may raise the smallest budget */
+    int measures; /* layers that measure their data first, in a pass with a budget of its own */
     int count;
     model_node *nodes[MODEL_NODES];
 };

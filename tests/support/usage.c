@@ -11,7 +11,7 @@
 #include "support/conv_case.h"
 #include "support/devices.h"
 
-static int64_t anonymous_bytes(void)
+int64_t test_anonymous_bytes(void)
 {
     FILE *file = fopen("/proc/self/status", "re");
     char line[128];
@@ -35,9 +35,20 @@ static void *sample(void *argument)
     sampler *s = argument;
     for (bool last = false; !last; usleep(500)) {
         last = s->stop;
-        s->peak = ts_max(s->peak, anonymous_bytes());
+        s->peak = ts_max(s->peak, test_anonymous_bytes());
     }
     return NULL;
+}
+
+int64_t test_peak_anonymous_bytes(void (*work)(void *), void *argument)
+{
+    sampler s = { 0 };
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, sample, &s), 0);
+    work(argument);
+    s.stop = true;
+    pthread_join(thread, NULL);
+    return s.peak;
 }
 
 static ts_tensor touched(const ts_shape *shape)
@@ -69,6 +80,25 @@ static int64_t ledger_peak(const ts_report *report, int64_t budget_bytes)
     return (int64_t)(report->peak_device_bytes + report->peak_host_bytes);
 }
 
+typedef struct passes {
+    ts_context *context;
+    const ts_conv_options *options;
+    const ts_tensor *t;
+    ts_report forward;
+    ts_status status;
+} passes;
+
+static void run_passes(void *argument)
+{
+    passes *p = argument;
+    const ts_tensor *t = p->t;
+    p->status = ts_conv_forward(p->context, p->options, &t[0], &t[1], NULL, &t[2]);
+    p->forward = test_report(p->context);
+    if (p->status == TS_OK)
+        p->status =
+            ts_conv_backward(p->context, p->options, &t[0], &t[1], &t[2], &t[3], &t[4], NULL);
+}
+
 void test_expect_real_memory(ts_shape input, ts_shape weight, int64_t stride, int64_t padding,
                              int64_t budget_bytes)
 {
@@ -83,27 +113,18 @@ void test_expect_real_memory(ts_shape input, ts_shape weight, int64_t stride, in
     ts_context *context = test_context(1, (uint64_t)budget_bytes);
     warm_up(context);
 
-    sampler s = { 0 };
-    pthread_t thread;
-    int64_t idle = anonymous_bytes();
+    int64_t idle = test_anonymous_bytes();
     assert_true(idle > 0);
-    assert_int_equal(pthread_create(&thread, NULL, sample, &s), 0);
-    ts_status status =
-        ts_conv_forward(context, &conv.options, &tensors[0], &tensors[1], NULL, &tensors[2]);
-    ts_report forward = test_report(context);
-    if (status == TS_OK)
-        status = ts_conv_backward(context, &conv.options, &tensors[0], &tensors[1], &tensors[2],
-                                  &tensors[3], &tensors[4], NULL);
-    s.stop = true;
-    pthread_join(thread, NULL);
-    assert_ok(status);
+    passes p = { .context = context, .options = &conv.options, .t = tensors };
+    int64_t real = test_peak_anonymous_bytes(run_passes, &p) - idle;
+    assert_ok(p.status);
 
     ts_report backward = test_report(context);
     int64_t ledger =
-        ts_max(ledger_peak(&forward, budget_bytes), ledger_peak(&backward, budget_bytes));
+        ts_max(ledger_peak(&p.forward, budget_bytes), ledger_peak(&backward, budget_bytes));
     print_message("ledger %.1f MiB, real %.1f MiB\n", (double)ledger / TS_MIB,
-                  (double)(s.peak - idle) / TS_MIB);
-    assert_true(llabs(s.peak - idle - ledger) <= ledger / 10 + 8 * TS_MIB);
+                  (double)real / TS_MIB);
+    assert_true(llabs(real - ledger) <= ledger / 10 + 8 * TS_MIB);
     ts_context_destroy(context);
     for (int i = 0; i < TS_COUNT(tensors); i++)
         free(tensors[i].data);

@@ -4,6 +4,11 @@
 
 #include "core/region.h"
 
+int64_t test_anonymous_bytes(void);
+
+/* The highest that it is seen to be while the work runs. */
+int64_t test_peak_anonymous_bytes(void (*work)(void *), void *argument);
+
 /* Runs a convolution forward and backward, and expects the highest anonymous memory above that of
  * the warmed-up idle process to be within 10% plus 8 MiB of the ledger's peak. Skips where other
  * memory would be counted too: on CUDA, and under AddressSanitizer. */

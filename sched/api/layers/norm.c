@@ -109,38 +109,9 @@ static ts_status normalise(const ts_layer_call *call, const ts_op *op, ts_norm_s
     return ts_dag_apply(call->dag, op, &sets, sizeof sets, inputs, used, out);
 }
 
-/* The frozen layer's backward pass would read statistics that the forward pass has since changed.
- */
-static ts_status refuse_sharing(int operand)
-{
-    return ts_fail(TS_ERR_ARGUMENT,
-                   "%s belongs to a frozen layer and to one that updates it; freeze both, or give "
-                   "each its own",
-                   operand_names[operand]);
-}
-
-static bool is_frozen_somewhere(const ts_dag *dag, int64_t statistic)
-{
-    for (const ts_vertex *v = dag->vertices + statistic; v < dag->vertices + dag->count; v++)
-        if (v->node.op == &ts_batch_norm_op &&
-            (v->inputs[1] == statistic || v->inputs[2] == statistic))
-            return true;
-    return false;
-}
-
-static ts_status normalise_frozen(const ts_layer_call *call, ts_norm_settings sets, int64_t *out)
-{
-    for (int i = RUNNING_MEAN; i <= RUNNING_VARIANCE; i++)
-        if (ts_layer_latest(call, call->inputs[i]) != call->inputs[i])
-            return refuse_sharing(i);
-    return normalise(call, &ts_batch_norm_op, sets, call->inputs + RUNNING_MEAN, 2, out);
-}
-
 static ts_status update_running(const ts_layer_call *call, int operand, int64_t moments,
                                 int64_t count)
 {
-    if (is_frozen_somewhere(call->dag, call->inputs[operand]))
-        return refuse_sharing(operand);
     const settings *layer = call->settings;
     ts_running_settings running = { operand == RUNNING_VARIANCE, count, layer->momentum };
     int64_t inputs[] = { moments, ts_layer_latest(call, call->inputs[operand]) };
@@ -160,7 +131,7 @@ static ts_status lower_batch(const ts_layer_call *call, int64_t *out)
     ts_norm_settings sets = sets_of(call, 0, 1);
     bool has_running = call->inputs[RUNNING_MEAN] != TS_ABSENT;
     if (has_running && (layer->frozen || !call->training))
-        return normalise_frozen(call, sets, out);
+        return normalise(call, &ts_batch_norm_op, sets, call->inputs + RUNNING_MEAN, 2, out);
 
     int64_t count = ts_shape_volume(&input) / input.size[1];
     if (count == 1)

@@ -1,0 +1,173 @@
+/* Networks that take minutes: thousands of steps, and gigabytes of saved activations. */
+#include <malloc.h>
+
+#include "core/integer.h"
+#include "support/check.h"
+#include "support/devices.h"
+#include "support/model_network.h"
+#include "support/model_norm.h"
+#include "support/model_pointwise.h"
+#include "support/model_reduce.h"
+#include "support/model_resize.h"
+#include "support/random.h"
+#include "support/usage.h"
+
+/* The loss is the sum of each level's mean square. */
+static model small_fpn(void)
+{
+    model m = { .options.training = true };
+    model_node *levels[3];
+    model_node *x = model_input(&m, (ts_shape){ 4, { 1, 3, 16, 16 } });
+    x->wants_gradient = false;
+    for (int i = 0; i < 3; i++) {
+        x = model_batch_norm_layer(&m, model_sparse_conv(&m, x, 8, 3, 2), false);
+        levels[i] = x = model_relu(&m, x);
+    }
+    model_node *loss = NULL;
+    for (int i = 2; i >= 0; i--) {
+        model_node *lateral = model_sparse_conv(&m, levels[i], 8, 1, 1);
+        x = i == 2 ? lateral
+                   : model_add_values(&m, lateral,
+                                      model_resize(&m, x, lateral, (ts_resize_options){ 0 }));
+        model_node *level = model_sparse_conv(&m, x, 8, 3, 1);
+        model_node *term = model_mean_all(&m, model_multiply(&m, level, level));
+        loss = loss ? model_add_values(&m, loss, term) : term;
+    }
+    model_output(&m, loss);
+    model_bind(&m);
+    return m;
+}
+
+static ts_report train(model *m, ts_context *context)
+{
+    ts_pass_options options = model_options(m);
+    ts_tape *tape;
+    assert_ok(ts_graph_forward(context, m->graph, &options, &tape));
+    assert_int_equal(test_report(context).replans, 0);
+    assert_ok(ts_graph_backward(context, m->graph, tape));
+    ts_tape_destroy(tape);
+    return test_report(context);
+}
+
+static void three_thousand_image_sizes_leave_memory_where_it_was(void **state)
+{
+    (void)state;
+    enum {
+        STEPS = 3000,
+        WIDTHS = 60,
+        SMALLEST = 96,
+        LARGEST = SMALLEST + WIDTHS,
+    };
+    test_seed(1);
+    model m = small_fpn();
+    test_array pixels = test_array_create((ts_shape){ 4, { 1, 3, LARGEST, LARGEST } }, TS_FLOAT32,
+                                          TEST_CHANNELS_FIRST, false);
+    test_array_fill(&pixels, 3);
+    ts_context *context = test_context(1, 512 * TS_KIB);
+
+    int64_t real[2] = { 0 };
+    uint64_t held[2] = { 0 };
+    for (int step = 1; step <= STEPS; step++) {
+        int size = step * 1237 % STEPS; /* each of them once */
+        ts_tensor image = pixels.tensor;
+        image.shape[2] = SMALLEST + size / WIDTHS;
+        image.shape[3] = SMALLEST + size % WIDTHS;
+        assert_ok(ts_graph_bind(m.graph, m.nodes[0]->id, &image, NULL));
+        ts_report report = train(&m, context);
+        assert_int_equal(report.replans, 0);
+        assert_true(report.tiles > report.stages);
+        if (step == 300 || step == STEPS) {
+            malloc_trim(0);
+            real[step == STEPS] = test_anonymous_bytes();
+            held[step == STEPS] = report.peak_device_bytes + report.peak_host_bytes;
+        }
+    }
+    print_message(
+        "at step 300 and at the end: the process has %.2f and %.2f MiB, the ledger %.2f and %.2f\n",
+        (double)real[0] / TS_MIB, (double)real[1] / TS_MIB, (double)held[0] / TS_MIB,
+        (double)held[1] / TS_MIB);
+    assert_true(held[1] <= held[0]);
+    assert_true(test_on_cuda() || real[1] <= real[0]);
+    ts_context_destroy(context);
+    test_array_destroy(&pixels);
+    model_destroy(&m);
+}
+
+typedef struct training {
+    model *m;
+    ts_context *context;
+    ts_report report;
+} training;
+
+static void train_once(void *argument)
+{
+    training *t = argument;
+    t->report = train(t->m, t->context);
+}
+
+/* A batch that repeats a few samples has their statistics, their mean loss and their gradients. */
+static void four_gib_of_saved_activations_fit_in_one_by_using_the_disk(void **state)
+{
+    (void)state;
+    enum {
+        SAMPLES = 7,
+        REPEATS = 147, /* each map is then just over 512 MiB */
+    };
+    test_seed(1);
+    model m = { .options.training = true };
+    model_node *x = model_input(&m, (ts_shape){ 4, { SAMPLES, 2, 64, 64 } });
+    x->wants_gradient = false;
+    model_fill(x, -1, 1);
+    for (int i = 0; i < 8; i++) {
+        x = model_sparse_conv(&m, x, 32, 1, 1);
+        x = model_norm_layer(&m, (model_norm_settings){ MODEL_BATCH_NORM }, x,
+                             1 << MODEL_NORM_WEIGHT | 1 << MODEL_NORM_BIAS);
+        x = model_silu(&m, x);
+    }
+    model_output(&m, model_mean_all(&m, model_multiply(&m, x, x)));
+    model_evaluate(&m);
+    m.floor = 1e-5;
+    model_bind(&m);
+
+    ts_tensor batch = m.nodes[0]->value.tensor;
+    size_t bytes = (size_t)m.nodes[0]->value.count * sizeof(float);
+    char *data = test_allocate(REPEATS, bytes);
+    for (size_t i = 0; i < REPEATS; i++)
+        memcpy(data + i * bytes, batch.data, bytes);
+    batch.data = data;
+    batch.shape[0] *= REPEATS;
+    assert_ok(ts_graph_bind(m.graph, m.nodes[0]->id, &batch, NULL));
+
+    ts_context_options options = { .device_budget.bytes = 64 * TS_MIB,
+                                   .host_budget.bytes = 64 * TS_GIB };
+    ts_context *context = test_context_with(options, 1);
+    ts_pass_options pass = model_options(&m);
+    assert_ok(ts_graph_plan(context, m.graph, &pass));
+    assert_true(test_report(context).saved_bytes >= 4 * TS_GIB);
+    ts_context_destroy(context);
+
+    options.host_budget.bytes = TS_GIB;
+    training t = { &m, test_context_with(options, 1), TS_REPORT_INIT };
+    int64_t idle = test_anonymous_bytes();
+    int64_t real = test_peak_anonymous_bytes(train_once, &t) - idle;
+
+    print_message("%.0f MiB on the host, %.0f really with the device's, and %.0f on the disk\n",
+                  (double)t.report.peak_host_bytes / TS_MIB, (double)real / TS_MIB,
+                  (double)t.report.peak_disk_bytes / TS_MIB);
+    model_expect(&m, 1e-3);
+    assert_in_range(t.report.peak_host_bytes, 1, TS_GIB);
+    assert_true(t.report.peak_disk_bytes >= 512 * TS_MIB);
+    assert_true(test_on_cuda() || real <= TS_GIB + 64 * TS_MIB);
+    ts_context_destroy(t.context);
+    free(data);
+    model_destroy(&m);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(three_thousand_image_sizes_leave_memory_where_it_was),
+        cmocka_unit_test(four_gib_of_saved_activations_fit_in_one_by_using_the_disk),
+    };
+    return cmocka_run_group_tests(tests, NULL, test_close_device);
+}
