@@ -123,8 +123,10 @@ static void record_work(const ts_binding *b, const ts_plan *plan, ts_outcome *ou
     int64_t read = 0;
     int64_t input = 0;
     for (int64_t s = 0; s < outcome->stages.count; s++) {
-        read += outcome->stages.at[s].read_elements;
-        input += outcome->stages.at[s].input_elements;
+        /* What a strided stage skips must not cancel the halos of others. */
+        const ts_stage_summary *stage = &outcome->stages.at[s];
+        read += ts_max(stage->read_elements, stage->input_elements);
+        input += stage->input_elements;
     }
     totals->halo_overhead = ts_halo_overhead(read, input);
 }
