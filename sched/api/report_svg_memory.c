@@ -95,6 +95,17 @@ static void add_passes(ts_canvas *canvas, const column *columns, int height,
     }
 }
 
+/* Whether a name from `x` to `end` would take the place of a stage that is wider than it. */
+static bool hides_a_longer_stage(const column *columns, int x, int end)
+{
+    const ts_stage_summary *other = columns[end].stage;
+    int begin = end;
+    while (begin > x && columns[begin - 1].stage == other)
+        begin--;
+    int far = begin + end - x;
+    return begin > x && other->label[0] && far < COLUMNS && columns[far].stage == other;
+}
+
 /* Names as many stages as there is room for, each at its start. */
 static void add_stage_names(ts_canvas *canvas, const column *columns)
 {
@@ -103,13 +114,13 @@ static void add_stage_names(ts_canvas *canvas, const column *columns)
         const ts_stage_summary *stage = columns[x].stage;
         if (x < free_from || !stage->label[0] || (x > 0 && columns[x - 1].stage == stage))
             continue;
-        int end = x + 4 + ts_svg_text_width(stage->label, font.size);
-        if (end > COLUMNS)
+        int end = x + 14 + ts_svg_text_width(stage->label, font.size);
+        if (end >= COLUMNS || hides_a_longer_stage(columns, x, end))
             continue;
         ts_svg_rectangle(canvas, (ts_rectangle){ LEFT + x, canvas->y - 13, 1, 13 }, "#aab2be",
                          NULL);
         ts_svg_text(canvas, LEFT + x + 4, canvas->y - 5, font, "%s", stage->label);
-        free_from = end + 14;
+        free_from = end;
     }
 }
 

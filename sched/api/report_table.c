@@ -18,7 +18,7 @@ enum {
 };
 
 enum {
-    WIDEST_OPERATIONS = 44,
+    WIDEST_OPERATIONS = 56,
     GAP = 2
 };
 
