@@ -6,7 +6,8 @@ PYTEST = $(TEST_ENV) CC='$(CC)' TS_TEST_BUILD=$(abspath $(BUILD)) \
 	$(PYTHON) -m pytest $(PYTEST_ARGS)
 
 .PHONY: test-python test-python-slow
-test-python test-python-slow: $(SHARED_LIB) $(CLI) $(if $(USE_STANDINS),standins) setup-test
+test-python test-python-slow: $(SHARED_LIB) $(CLI) $(EXAMPLES) $(if $(USE_STANDINS),standins) \
+	setup-test
 
 test-python:
 	$(PYTEST) -m 'not slow'

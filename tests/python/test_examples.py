@@ -1,0 +1,36 @@
+"""The programs in examples/ do what they say."""
+
+import os
+import re
+import subprocess
+
+import pytest
+
+from command import COMMAND
+
+TRAIN_FPN = COMMAND.parent / "examples" / "train_fpn"
+
+
+def train(**variables):
+    return subprocess.run(
+        [TRAIN_FPN], env=os.environ | variables, capture_output=True, text=True, timeout=600
+    )
+
+
+def test_a_pyramid_learns_inside_its_budget(device):
+    if device == "cuda" and os.environ["TS_TEST_CUDA"] == "standins":
+        pytest.skip("the stand-ins are too slow to train on")
+    done = train(TILESPILL_DEVICES=device)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+    sizes, losses = zip(*re.findall(r"(\d+ x \d+) +([\d.]+)\n", done.stdout), strict=True)
+    assert len(set(sizes)) == len(sizes) > 3
+    assert float(losses[-1]) < float(losses[0]) / 4
+    device_peak, budget, host_peak = map(float, re.findall(r"([\d.]+) MiB", done.stdout))
+    assert 0 < device_peak <= budget < host_peak / 8
+
+
+def test_a_failure_of_the_library_ends_the_training_with_its_message():
+    done = train(TILESPILL_DEVICES="tpu")
+    assert done.returncode == 1
+    assert re.match("train_fpn: .*tpu", done.stderr)
