@@ -23,8 +23,8 @@ from tilespill import lowlevel
 
 MIB = 1 << 20
 
-# A quarter of the elements would take 25 minutes on two cores, so `reduced` has a tenth.
-SIDE = {"full": 2048, "reduced": 640, "tiny": 64}
+# A quarter of the elements would take about 20 minutes on two cores, so `reduced` has a sixteenth.
+SIDE = {"full": 2048, "reduced": 512, "tiny": 64}
 REDUCED_REPEATS = 3
 
 # Weights do not shrink with the image, so the budget shrinks less than it does.
@@ -33,7 +33,7 @@ DEVICE_BYTES = {"full": 256 * MIB, "reduced": 64 * MIB, "tiny": 64 * MIB}
 # Total budgets, as parts of PyTorch's working memory.
 PARTS = (3, 6, 8)
 # What a process takes outside both budgets: mostly the code that oneDNN or cuDNN generates.
-OUTSIDE_BYTES = 48 * MIB
+OUTSIDE_BYTES = 32 * MIB
 
 
 @dataclass(frozen=True)
