@@ -39,6 +39,7 @@ typedef struct ts_stream {
 /* All that the planner knows about a device. Rates only rank plans, so estimates will do. */
 typedef struct ts_device_traits {
     bool in_place;     /* kernels may address host memory; otherwise tiles cross pinned staging */
+    bool overlaps;     /* its streams run at the same time */
     bool half_tiles;   /* kernels take 16-bit tiles; otherwise tiles are converted to float32 */
     int64_t alignment; /* in bytes: kernels may assume it of every tile */
     int64_t max_tile_elements;

@@ -19,6 +19,12 @@
 /* Waking a second device, and merging what it has summed, in launches. */
 #define DEVICE_LAUNCHES 8
 
+/* Work is cut only for a clear gain, and into very many tiles, whose plan is slow to make and large to
+ * keep, only for a clearer one: the second share is added each time that they double. */
+#define CUT_PENALTY 0.03
+#define CROWD_PENALTY 0.1
+#define CROWD 1024
+
 /* Among plans that are about as fast, the smaller wins: filling the budget costs this share. */
 #define MEMORY_PENALTY 0.01
 
@@ -95,9 +101,10 @@ double ts_cost_overlap(const ts_device_traits *traits, double compute_seconds,
      * the shorter of the two still shows for the first and last tile. */
     double turns = (double)ts_ceil_div(tiles, devices);
     double seconds = (compute_seconds + travel_seconds) * turns;
-    if (!traits->in_place)
+    if (traits->overlaps)
         seconds = fmax(compute_seconds, travel_seconds) * turns +
                   fmin(compute_seconds, travel_seconds) * (1 + UNHIDDEN * (turns - 1));
+    seconds *= tiles == 1 ? 1 : 1 + CUT_PENALTY + CROWD_PENALTY * fmax(log2((double)tiles / CROWD), 0);
     return seconds / (double)tiles + (devices - 1) * DEVICE_LAUNCHES * traits->launch_s;
 }
 

@@ -4,8 +4,8 @@
 
 #include "plan/tiling.h"
 
-/* Between the rates of a shared file system and of a local flash disk. */
-#define TS_DISK_BYTES_PER_S 500e6
+/* A cloud volume or a cluster's scratch space. A local flash disk is faster, but wears out. */
+#define TS_DISK_BYTES_PER_S 250e6
 
 /* This does not depend on the budget, so neither does the search's way down to its smallest tile.
  */

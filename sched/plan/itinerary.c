@@ -68,6 +68,12 @@ ts_status ts_itinerary_describe(ts_itinerary *itinerary, ts_partition *partition
         TS_TRY(describe_leg(itinerary, &itinerary->legs.at[i], partition->program));
     for (int64_t v = 0; v < count; v++)
         itinerary->values[v].dropped = !itinerary->values[v].needed;
+    const ts_checkpoint *checkpoint = flow->request->checkpoint;
+    for (int64_t i = 0; checkpoint && i < checkpoint->roots.count; i++) {
+        const ts_kept *kept = &checkpoint->roots.at[i];
+        memcpy(itinerary->values[kept->value].released_after, kept->released_after,
+               sizeof kept->released_after);
+    }
     return TS_OK;
 }
 
@@ -83,17 +89,24 @@ static ts_status begin_life(ts_itinerary *it, int64_t tensor)
     TS_TRY_PUSH(it->lives, (ts_life){ .tensor = tensor,
                                       .bytes = ts_flow_bytes(it->flow, tensor),
                                       .first = now,
-                                      .last = now });
+                                      .last = now, .served = it->serving });
     return TS_OK;
 }
 
 static void touch(ts_itinerary *it, int64_t tensor)
 {
     int32_t index = *life_of(it, tensor);
-    if (index >= 0) {
-        it->lives.at[index].last = (int32_t)it->visits.count;
-        it->lives.at[index].touches++;
+    if (index < 0)
+        return;
+    ts_life *life = &it->lives.at[index];
+    int32_t gap = (int32_t)it->visits.count - life->last;
+    if (life->served != it->serving && life->served < it->legs.count && gap > life->longest_gap) {
+        life->longest_gap = gap;
+        life->gap_after = life->served;
     }
+    life->last += gap;
+    life->served = it->serving;
+    life->touches++;
 }
 
 static void touch_all(ts_itinerary *it, ts_span tensors)
@@ -127,14 +140,23 @@ static ts_status visit_forward(ts_itinerary *it, int32_t index, ts_pass pass)
     return TS_OK;
 }
 
-/* Marks the values among `tensors` that have no life, and returns how many are new. */
+static bool is_at_hand(const ts_itinerary *it, const ts_itinerary_value *value)
+{
+    for (int i = 0; value->lives[0] >= 0 && i < TS_MOST_RELEASES; i++)
+        if (it->serving < value->released_after[i] &&
+            value->released_after[i] <= it->lives.at[value->lives[0]].served)
+            return false;
+    return value->lives[0] >= 0;
+}
+
+/* Marks the values among `tensors` that are not at hand, and returns how many are new. */
 static int32_t await_missing(ts_itinerary *it, ts_span tensors)
 {
     int32_t count = 0;
     for (int64_t i = tensors.begin; i < tensors.end; i++) {
         int64_t tensor = it->touched.at[i];
         ts_itinerary_value *value = &it->values[tensor / 2];
-        if (ts_is_gradient(tensor) || value->awaited || value->lives[0] >= 0)
+        if (ts_is_gradient(tensor) || value->awaited || is_at_hand(it, value))
             continue;
         value->awaited = true;
         count++;
@@ -193,6 +215,7 @@ static ts_status inherit(ts_itinerary *it, const ts_checkpoint *checkpoint)
 static ts_status visit_backward(ts_itinerary *it, int32_t index)
 {
     const ts_leg *leg = &it->legs.at[index];
+    it->serving = index;
     TS_TRY(compute_awaited(it, index, await_missing(it, leg->backward_loads), TS_PASS_RECOMPUTE));
     for (int64_t i = leg->backward_stores.begin; i < leg->backward_stores.end; i++) {
         int64_t tensor = it->touched.at[i];
@@ -210,6 +233,7 @@ ts_status ts_itinerary_list(ts_itinerary *itinerary)
 {
     itinerary->visits.count = itinerary->lives.count = 0;
     itinerary->seconds = 0;
+    itinerary->serving = (int32_t)itinerary->legs.count;
     for (int64_t i = 0; i < itinerary->legs.count; i++) {
         ts_itinerary_value *root = &itinerary->values[itinerary->legs.at[i].root];
         root->lives[0] = root->lives[1] = -1;

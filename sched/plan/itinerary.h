@@ -20,11 +20,14 @@ typedef struct ts_visit {
 } ts_visit;
 
 /* A tensor in the library's own memory, from the visit that first writes it to the last that reads
- * it. A value that is recomputed has two lives. */
+ * it. A value that is recomputed has several lives. */
 typedef struct ts_life {
     int64_t tensor, bytes;
     int32_t first, last;
     int32_t touches;
+    /* Its longest wait inside the backward pass, in visits, and the leg that was last served before. */
+    int32_t longest_gap, gap_after;
+    int32_t served; /* the leg of its latest touch; past the last in the forward pass */
     bool inherited; /* from the checkpoint, which has set its place */
     ts_shelf shelf;
     int64_t offset;
@@ -35,7 +38,11 @@ typedef struct ts_itinerary_value {
     int32_t contributions; /* the terms that add up to its gradient, a given one included */
     bool needed;           /* the backward pass loads it */
     bool loaded;           /* some pass does */
-    bool dropped;          /* it is not kept for the backward pass; the planner's choice */
+
+    /* The planner's choices. */
+    bool dropped; /* it is not kept from the forward pass */
+    /* It is let go once the backward pass is done with these legs. Leg 0, the last, means none. */
+    int32_t released_after[TS_MOST_RELEASES];
 
     /* While the visits are being listed. */
     bool awaited;
@@ -49,6 +56,7 @@ typedef struct ts_itinerary {
     TS_ARRAY(int32_t) touched;
 
     TS_ARRAY(ts_visit) visits;
+    int32_t serving; /* while they are listed: the leg whose backward visit comes next */
     int32_t backward_from;   /* a visit */
     TS_ARRAY(ts_life) lives; /* by their first visit */
     double seconds;
@@ -59,7 +67,7 @@ typedef struct ts_itinerary {
  * zeroed or as an earlier call left it. */
 ts_status ts_itinerary_describe(ts_itinerary *itinerary, ts_partition *partition);
 
-/* Lists the visits and the lives, for the values that are dropped now. */
+/* Lists the visits and the lives, for the choices that the values have now. */
 ts_status ts_itinerary_list(ts_itinerary *itinerary);
 
 void ts_itinerary_release(ts_itinerary *itinerary);

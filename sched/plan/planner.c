@@ -12,6 +12,9 @@
 /* After this many rounds, a stage that does not fit is taken wholly apart. */
 #define PATIENT_ROUNDS 4
 
+/* Tiles gain little from more memory than this. */
+#define AMPLE_TILES (512 * TS_MIB)
+
 /* Each is this much longer than the forward plan that goes with it, at most. */
 #define BACKWARD_PLAN_RATIO 4
 
@@ -67,8 +70,7 @@ static ts_status share_device(planner *p)
     int64_t tiles = budget / 8;
     for (int64_t i = 0; i < p->itinerary.legs.count; i++)
         tiles = ts_max(tiles, ts_min(p->itinerary.legs.at[i].run->arena_bytes, budget) * 3 / 2);
-    if (p->partition.resident)
-        tiles = ts_min(tiles, budget / 2);
+    tiles = ts_min(tiles, ts_max(budget / 2, p->partition.resident ? 0 : AMPLE_TILES));
 
     int64_t room[TS_SHELVES] = { ts_max(budget - tiles * p->shares, 0), INT64_MAX / 2 };
     TS_TRY(ts_shelves_assign(&p->itinerary, room, 1));

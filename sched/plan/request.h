@@ -39,11 +39,14 @@ typedef struct ts_machine {
     uint64_t identity; /* tells this machine's grids from others' */
 } ts_machine;
 
+#define TS_MOST_RELEASES 2
+
 /* The root of a forward stage, and where it is kept. */
 typedef struct ts_kept {
     int64_t value;
     int64_t shelf; /* TS_SHELVES if it is not */
     int64_t offset;
+    int32_t released_after[TS_MOST_RELEASES]; /* as in the itinerary */
 } ts_kept;
 
 /* What a forward plan leaves for its backward plan. */

@@ -258,11 +258,17 @@ static ts_status leave_checkpoint(walker *w)
     const ts_itinerary *it = w->itinerary;
     ts_checkpoint *checkpoint = &w->builder.plan->checkpoint;
     for (const ts_leg *leg = it->legs.at; leg < it->legs.at + it->legs.count; leg++) {
-        const ts_home *home = &w->homes.own[ts_value_tensor(leg->root)];
-        bool kept = !it->values[leg->root].dropped;
-        TS_TRY_PUSH(checkpoint->roots, (ts_kept){ leg->root, kept ? home->shelf : TS_SHELVES,
-                                                  kept ? home->offset : 0 });
+        const ts_itinerary_value *value = &it->values[leg->root];
+        ts_kept root = { .value = leg->root, .shelf = TS_SHELVES };
+        memcpy(root.released_after, value->released_after, sizeof root.released_after);
+        TS_TRY_PUSH(checkpoint->roots, root);
     }
+    for (const ts_life *life = it->lives.at; life < it->lives.at + it->lives.count; life++)
+        if (ts_life_is_kept(it, life)) {
+            ts_kept *root = &checkpoint->roots.at[it->values[life->tensor / 2].leg];
+            root->shelf = life->shelf;
+            root->offset = life->offset;
+        }
     return TS_OK;
 }
 

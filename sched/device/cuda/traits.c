@@ -52,6 +52,7 @@ ts_status ts_gpu_describe(ts_gpu *gpu)
                           CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, gpu->handle));
 
     device->traits = (ts_device_traits){
+        .overlaps = true,
         .half_tiles = true,
         .alignment = TS_GPU_ALIGNMENT,
         .max_tile_elements = TS_GPU_MAX_ELEMENTS,
