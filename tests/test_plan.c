@@ -40,7 +40,7 @@ static ts_status plan(subject *s, reference_conv conv, bool backward, int device
         .machine = { .device_count = devices,
                      .name = "a GPU",
                      .traits = { .overlaps = true,
-.half_tiles = true,
+                                 .half_tiles = true,
                                  .alignment = 16,
                                  .max_tile_elements = INT32_MAX,
                                  .flops_per_s = 50e12,

@@ -46,6 +46,7 @@ static ts_status choose_devices(ts_binding *b, int holder)
             if (budgets[i] < machine->budget_bytes) {
                 machine->budget_bytes = budgets[i];
                 machine->name = device->name;
+                machine->held_bytes = ts_tapes_device_bytes(context, device, b->errand->tape);
             }
             machine->identity |= (uint64_t)1 << i;
             b->budgets[machine->device_count] = budgets[i];
@@ -115,8 +116,8 @@ static void set_host_budget(ts_binding *b)
                            ? ts_store_device_bytes(&b->errand->tape->store, context->devices.at[i])
                            : 0);
     b->host_budget_bytes = ts_budget_resolve(stated, free_bytes);
-    machine->host_budget_bytes =
-        ts_max(b->host_budget_bytes - ts_tapes_host_bytes(context, b->errand->tape), 0);
+    machine->held_host_bytes = ts_tapes_host_bytes(context, b->errand->tape);
+    machine->host_budget_bytes = ts_max(b->host_budget_bytes - machine->held_host_bytes, 0);
     if (machine->arenas_on_host && !context->settings.options.plan_only)
         machine->budget_bytes =
             ts_min(machine->budget_bytes,

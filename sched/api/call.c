@@ -125,15 +125,17 @@ static ts_status fill_tape(const ts_binding *b, const ts_plan *plan)
 {
     ts_tape *tape = b->errand->tape;
     const ts_checkpoint *theirs = &plan->checkpoint;
-    TS_TRY(TS_RESERVE(tape->checkpoint.roots, theirs->roots.count));
+    ts_checkpoint ours = *theirs;
+    ours.roots = tape->checkpoint.roots;
+    TS_TRY(TS_RESERVE(ours.roots, theirs->roots.count));
     bool keeps = false;
     for (int64_t i = 0; i < theirs->roots.count; i++) {
-        tape->checkpoint.roots.at[i] = theirs->roots.at[i];
+        ours.roots.at[i] = theirs->roots.at[i];
         keeps |= theirs->roots.at[i].shelf != TS_SHELVES;
     }
-    tape->checkpoint.roots.count = theirs->roots.count;
-    tape->checkpoint.device_bytes = theirs->device_bytes;
-    tape->checkpoint.device_room = theirs->device_room;
+    ours.roots.count = theirs->roots.count;
+    tape->checkpoint = ours;
+    tape->host_bytes = plan->shelf_bytes[TS_SHELF_HOST];
     tape->device = b->devices[0];
     tape->spent = !keeps;
     if (keeps && !b->errand->plan_only) {
@@ -168,6 +170,7 @@ ts_status ts_call(ts_context *context, const ts_errand *errand)
     double start = ts_now();
     TS_TRY(ts_runner_settle(context->runner));
     ts_tapes_reap(context);
+    TS_TRY(ts_tapes_tighten(context, errand->tape));
     ts_binding binding;
     ts_status status = ts_binding_create(context, errand, &binding);
     if (status == TS_OK)

@@ -37,6 +37,7 @@ static ts_digest digest_of(const ts_binding *b)
                         b->machine.staging_bytes,
                         (int64_t)b->machine.identity,
                         checkpoint ? checkpoint->device_bytes : -1,
+                        checkpoint ? checkpoint->window_bytes : -1,
                         checkpoint ? checkpoint->device_room : -1 };
     ts_digest digest = request->graph->digest;
     ts_digest_add(&digest, words, sizeof words);

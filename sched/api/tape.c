@@ -51,6 +51,20 @@ void ts_tapes_reap(ts_context *context)
     }
 }
 
+ts_status ts_tapes_tighten(ts_context *context, const ts_tape *except)
+{
+    for (ts_tape *tape = context->tapes; tape; tape = tape->next) {
+        ts_arena *shelf = &tape->store.host;
+        if (tape == except || shelf->bytes <= tape->host_bytes)
+            continue;
+        if (tape->host_bytes > 0)
+            TS_TRY(ts_arena_resize(shelf, tape->host_bytes));
+        else
+            ts_arena_release(shelf);
+    }
+    return TS_OK;
+}
+
 void ts_tapes_detach(ts_context *context)
 {
     ts_tapes_reap(context);

@@ -14,7 +14,8 @@ struct ts_tape {
     bool spent;             /* it holds nothing, so a backward pass starts from the inputs */
     ts_checkpoint checkpoint;
     ts_store store;
-    int device; /* the context's, whose shelf that is */
+    int64_t host_bytes; /* of the store's shelf there, that its backward pass should need */
+    int device;         /* the context's, whose shelf that is */
 
     /* The graph's part. */
     struct ts_lowering *lowering;
@@ -31,6 +32,10 @@ void ts_tape_spend(ts_tape *tape);
 
 /* Frees those that were abandoned. */
 void ts_tapes_reap(ts_context *context);
+
+/* A tape gets a shelf that may have been left by a larger step. This gives back the rest, for a
+ * call other than its own backward pass. */
+ts_status ts_tapes_tighten(ts_context *context, const ts_tape *except);
 
 /* Takes all of their memory, and cuts them loose. */
 void ts_tapes_detach(ts_context *context);

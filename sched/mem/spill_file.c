@@ -49,6 +49,11 @@ ts_status ts_spill_file_write(const ts_spill_file *file, ts_span range, const vo
     return outcome(file, "write", move(file, range, (char *)from, true));
 }
 
+bool ts_spill_file_clear(const ts_spill_file *file, ts_span range)
+{
+    return fallocate(file->fd, FALLOC_FL_ZERO_RANGE, range.begin, ts_span_size(range)) == 0;
+}
+
 ts_span ts_spill_file_pages(const ts_spill_file *file, ts_span range)
 {
     return (ts_span){ range.begin - range.begin % file->page_bytes,

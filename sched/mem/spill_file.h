@@ -31,6 +31,9 @@ ts_status ts_spill_file_check_limit(const ts_spill_file *file, int64_t end);
 ts_status ts_spill_file_read(const ts_spill_file *file, ts_span range, void *to);
 ts_status ts_spill_file_write(const ts_spill_file *file, ts_span range, const void *from);
 
+/* Makes a range read as zeros without writing to it, if the file system can. */
+bool ts_spill_file_clear(const ts_spill_file *file, ts_span range);
+
 /* The whole pages that a range touches. */
 ts_span ts_spill_file_pages(const ts_spill_file *file, ts_span range);
 

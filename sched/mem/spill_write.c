@@ -111,6 +111,9 @@ ts_status ts_spill_write(ts_spill *spill, const ts_spill_part *to, ts_copy_mode 
     int64_t end;
     TS_TRY(ts_spill_cut(spill, to, &w.stretches, &end));
     ts_status status = ts_spill_file_check_limit(&spill->file, end);
+    if (status == TS_OK && mode == TS_COPY_ZERO && ts_box_equal(&to->box, &to->frame) &&
+        ts_spill_file_clear(&spill->file, (ts_span){ to->offset, end }))
+        return TS_OK;
     for (int64_t next = 0; next < w.stretches.count && status == TS_OK;) {
         pthread_mutex_lock(&spill->writer.lock);
         status = write_some(&w, &next);

@@ -19,8 +19,8 @@
 /* Waking a second device, and merging what it has summed, in launches. */
 #define DEVICE_LAUNCHES 8
 
-/* Work is cut only for a clear gain, and into very many tiles, whose plan is slow to make and large to
- * keep, only for a clearer one: the second share is added each time that they double. */
+/* Work is cut only for a clear gain, and into very many tiles, whose plan is slow to make and large
+ * to keep, only for a clearer one: the second share is added each time that they double. */
 #define CUT_PENALTY 0.03
 #define CROWD_PENALTY 0.1
 #define CROWD 1024
@@ -104,7 +104,8 @@ double ts_cost_overlap(const ts_device_traits *traits, double compute_seconds,
     if (traits->overlaps)
         seconds = fmax(compute_seconds, travel_seconds) * turns +
                   fmin(compute_seconds, travel_seconds) * (1 + UNHIDDEN * (turns - 1));
-    seconds *= tiles == 1 ? 1 : 1 + CUT_PENALTY + CROWD_PENALTY * fmax(log2((double)tiles / CROWD), 0);
+    seconds *=
+        tiles == 1 ? 1 : 1 + CUT_PENALTY + CROWD_PENALTY * fmax(log2((double)tiles / CROWD), 0);
     return seconds / (double)tiles + (devices - 1) * DEVICE_LAUNCHES * traits->launch_s;
 }
 

@@ -89,7 +89,8 @@ static ts_status begin_life(ts_itinerary *it, int64_t tensor)
     TS_TRY_PUSH(it->lives, (ts_life){ .tensor = tensor,
                                       .bytes = ts_flow_bytes(it->flow, tensor),
                                       .first = now,
-                                      .last = now, .served = it->serving });
+                                      .last = now,
+                                      .served = it->serving });
     return TS_OK;
 }
 

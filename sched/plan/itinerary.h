@@ -25,7 +25,8 @@ typedef struct ts_life {
     int64_t tensor, bytes;
     int32_t first, last;
     int32_t touches;
-    /* Its longest wait inside the backward pass, in visits, and the leg that was last served before. */
+    /* Its longest wait inside the backward pass, in visits, and the leg that was last served
+     * before. */
     int32_t longest_gap, gap_after;
     int32_t served; /* the leg of its latest touch; past the last in the forward pass */
     bool inherited; /* from the checkpoint, which has set its place */
@@ -56,7 +57,7 @@ typedef struct ts_itinerary {
     TS_ARRAY(int32_t) touched;
 
     TS_ARRAY(ts_visit) visits;
-    int32_t serving; /* while they are listed: the leg whose backward visit comes next */
+    int32_t serving;         /* while they are listed: the leg whose backward visit comes next */
     int32_t backward_from;   /* a visit */
     TS_ARRAY(ts_life) lives; /* by their first visit */
     double seconds;

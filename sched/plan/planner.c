@@ -4,7 +4,7 @@
 #include "plan/planner.h"
 
 #include "core/integer.h"
-#include "core/text.h"
+#include "plan/refusal.h"
 #include "plan/shelves.h"
 #include "plan/strategy.h"
 #include "plan/walk.h"
@@ -81,23 +81,6 @@ static ts_status share_device(planner *p)
     return TS_OK;
 }
 
-static ts_status fail_on_device(const planner *p)
-{
-    const ts_walk_result *walked = &p->walked;
-    const int64_t *bytes = walked->bytes_by_tag;
-    int64_t withheld = p->request->checkpoint ? p->request->checkpoint->device_room : 0;
-    ts_label need = ts_budget_label(ts_saturating_mul(walked->need_bytes, p->shares) + withheld);
-    return ts_fail(TS_ERR_MEMORY,
-                   "%s does not fit on %s: its smallest tile needs %s (weights %s, workspace %s, "
-                   "data %s)%s, but the budget is %s. Raise the device budget to at least %s.",
-                   walked->name, p->machine->name, ts_budget_label(walked->need_bytes).text,
-                   ts_bytes_label(bytes[TS_TAG_WEIGHTS]).text,
-                   ts_bytes_label(bytes[TS_TAG_WORKSPACE]).text,
-                   ts_bytes_label(bytes[TS_TAG_TILES]).text,
-                   p->shares > 1 ? " and callbacks get as much again" : "",
-                   ts_bytes_label(p->machine->budget_bytes).text, need.text);
-}
-
 static int64_t own_host_need(const planner *p, const ts_plan *plan)
 {
     int64_t arenas =
@@ -105,32 +88,23 @@ static int64_t own_host_need(const planner *p, const ts_plan *plan)
     return ts_plan_host_need(plan) + (p->machine->arenas_on_host ? arenas : 0);
 }
 
-/* The host memory that the plan needs, and that a backward plan will need beside it. */
+/* The host memory that the plan needs, and that the other pass of its step needs beside it. */
 static int64_t host_need(const planner *p, const ts_plan *plan)
 {
     int64_t need = own_host_need(p, plan);
     if (!p->request->defers)
-        return need;
+        return need + (p->request->checkpoint ? p->request->checkpoint->plan_bytes : 0);
     for (int device = 0; device < p->machine->device_count && !p->machine->traits.in_place;
          device++)
         need += ts_max(p->machine->staging_bytes - plan->pinned_bytes[device], 0);
     return need + BACKWARD_PLAN_RATIO * ts_plan_size(plan);
 }
 
-static ts_status fail_on_host(const planner *p, const ts_plan *plan)
+static int64_t window_bytes(const planner *p)
 {
-    /* Staging takes up to an eighth of whatever the budget is, and its chunks lengthen the plan. */
-    int64_t need = own_host_need(p, plan);
-    int64_t rest = plan->shelf_bytes[TS_SHELF_HOST] + plan->window_bytes + ts_plan_size(plan);
-    return ts_fail(
-        TS_ERR_MEMORY,
-        "the call does not fit on the host: it needs %s (whole tensors and sums %s, the "
-        "plan %s, staging %s), but the budget is %s. Raise the host budget to at least %s.",
-        ts_bytes_label(need).text, ts_bytes_label(plan->shelf_bytes[TS_SHELF_HOST]).text,
-        ts_bytes_label(ts_plan_size(plan)).text,
-        ts_bytes_label(need - rest + plan->window_bytes).text,
-        ts_bytes_label(p->machine->host_budget_bytes).text,
-        ts_budget_label(need > rest ? ts_max(need, rest + rest / 2) : need).text);
+    if (p->request->checkpoint && p->request->checkpoint->window_bytes)
+        return p->request->checkpoint->window_bytes;
+    return ts_clamp(p->machine->host_budget_bytes / 32, 64 * TS_KIB, 64 * TS_MIB);
 }
 
 static void finish(const planner *p, ts_plan *plan, bool bound)
@@ -138,11 +112,13 @@ static void finish(const planner *p, ts_plan *plan, bool bound)
     bool spills = plan->shelf_bytes[TS_SHELF_DISK] > 0;
     plan->budget_shares = p->shares;
     plan->host_bound = bound || spills;
-    plan->window_bytes =
-        spills ? ts_clamp(p->machine->host_budget_bytes / 16, 64 * TS_KIB, 64 * TS_MIB) : 0;
+    bool has_file = spills || (p->request->checkpoint && p->request->checkpoint->window_bytes);
+    plan->window_bytes = has_file ? window_bytes(p) : 0;
+    plan->checkpoint.window_bytes = plan->window_bytes;
     plan->checkpoint.device_bytes = plan->shelf_bytes[TS_SHELF_DEVICE];
     plan->checkpoint.device_room = p->machine->budget_bytes - p->tiles.budget_bytes * p->shares;
     ts_plan_trim(plan);
+    plan->checkpoint.plan_bytes = ts_plan_size(plan);
     plan->host_need_bytes = host_need(p, plan);
 }
 
@@ -177,7 +153,9 @@ static ts_status plan_until_it_fits(planner *p)
             continue;
         }
         if (p->walked.need_bytes)
-            return fail_on_device(p);
+            return ts_refuse_on_device(p->machine, &p->walked, p->shares,
+                                       p->request->checkpoint ? p->request->checkpoint->device_room
+                                                              : 0);
 
         ts_plan *plan = p->walked.plan;
         finish(p, plan, bound || shrinks > 0);
@@ -185,10 +163,12 @@ static ts_status plan_until_it_fits(planner *p)
             return TS_OK;
         if (shrink_host_room(p, plan, shrinks++))
             continue;
-        /* What was set aside for the backward plan is only an estimate. */
+        /* The other pass can do without what was set aside for it. */
+        int64_t wish = plan->host_need_bytes;
         plan->host_need_bytes = own_host_need(p, plan);
-        return plan->host_need_bytes <= p->machine->host_budget_bytes ? TS_OK
-                                                                      : fail_on_host(p, plan);
+        if (plan->host_need_bytes <= p->machine->host_budget_bytes)
+            return TS_OK;
+        return ts_refuse_on_host(p->machine, plan, wish);
     }
 }
 
@@ -213,11 +193,10 @@ static ts_status make_plan(planner *p)
             p->shares = 2;
     set_device_room(p, 0, 0);
 
-    /* A first guess at what staging, plans and the spill file's window leave of the host budget. */
+    /* A first guess at what staging, the spill file's window and plans leave of the host budget. */
     int64_t staging = machine->traits.in_place ? 0 : machine->staging_bytes * machine->device_count;
-    p->room[TS_SHELF_HOST] =
-        machine->host_budget_bytes - staging -
-        ts_min(machine->host_budget_bytes / (request->checkpoint ? 64 : 24), 64 * TS_MIB);
+    p->room[TS_SHELF_HOST] = machine->host_budget_bytes - staging - window_bytes(p) -
+                             ts_min(machine->host_budget_bytes / 64, 32 * TS_MIB);
 
     TS_TRY(ts_partition_create(&p->flow, &p->tiles, all_fits_device(p), &p->partition));
     TS_TRY(share_device(p));

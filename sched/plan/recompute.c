@@ -11,8 +11,10 @@
 
 #define ROUNDS 5
 
-/* Each trial lists the whole itinerary, so a round tries no more than the largest gaps. */
+/* Each trial lists the whole itinerary, so a round tries only the largest gaps: this many visits'
+ * worth, or at least a few. In a very deep network the rest go to the disk. */
 #define TRIAL_VISITS 60000
+#define FEWEST_TRIALS 16
 
 #define AFTER_FORWARD (-1)
 
@@ -103,7 +105,8 @@ static ts_status list_gaps(chooser *c)
             TS_TRY_PUSH(c->gaps, (gap){ value, 0, life->gap_after, -(double)life->bytes });
     }
     sort_gaps(c);
-    c->gaps.count = ts_min(c->gaps.count, TRIAL_VISITS / (it->visits.count + 1) + 1);
+    c->gaps.count =
+        ts_min(c->gaps.count, ts_max(TRIAL_VISITS / (it->visits.count + 1), FEWEST_TRIALS));
     return TS_OK;
 }
 
@@ -132,7 +135,8 @@ static ts_status take_round(chooser *c)
         g->key = pays ? (then.seconds - c->now.seconds) / (c->now.overflow - then.overflow) : 1e30;
     }
     sort_gaps(c);
-    for (gap *g = c->gaps.at; g < c->gaps.at + c->gaps.count && g->key < 1e30 && c->now.overflow > 0; g++) {
+    for (gap *g = c->gaps.at;
+         g < c->gaps.at + c->gaps.count && g->key < 1e30 && c->now.overflow > 0; g++) {
         TS_TRY(weigh(c, g, &then, &pays));
         if (!pays)
             continue;
@@ -162,7 +166,8 @@ static ts_status choose(chooser *c)
     TS_TRY(measure(c, &c->now));
     if (c->itinerary->flow->request->checkpoint)
         return TS_OK;
-    for (int64_t round = 0, before = -1; round < ROUNDS && c->now.overflow > 0 && c->taken.count > before; round++) {
+    for (int64_t round = 0, before = -1;
+         round < ROUNDS && c->now.overflow > 0 && c->taken.count > before; round++) {
         before = c->taken.count;
         TS_TRY(take_round(c));
     }
@@ -170,10 +175,11 @@ static ts_status choose(chooser *c)
     return ts_itinerary_list(c->itinerary);
 }
 
-ts_status ts_recompute_to_fit(ts_itinerary *itinerary, int64_t room_bytes)
+ts_status ts_recompute_to_fit(ts_itinerary *itinerary, int64_t room_bytes, bool *out_fits)
 {
     chooser c = { .itinerary = itinerary, .room_bytes = room_bytes };
     ts_status status = choose(&c);
+    *out_fits = c.now.overflow == 0;
     ts_free(c.load.at);
     ts_free(c.gaps.at);
     ts_free(c.taken.at);

@@ -28,10 +28,11 @@ typedef struct ts_machine {
     int device_count;
     const char *name; /* for messages */
     ts_device_traits traits;
-    int64_t budget_bytes;      /* of each device */
-    int64_t host_budget_bytes; /* for all that the plan takes there, itself included */
-    bool arenas_on_host;       /* they count against that too */
-    int64_t staging_bytes;     /* the pinned memory that each device may use */
+    int64_t budget_bytes;                /* of each device */
+    int64_t host_budget_bytes;           /* for all that the plan takes there, itself included */
+    int64_t held_bytes, held_host_bytes; /* by other passes, and already left out of those two */
+    bool arenas_on_host;                 /* they count against the host budget too */
+    int64_t staging_bytes;               /* the pinned memory that each device may use */
     /* The workspace that the tile needs on whichever device needs most. */
     ts_status (*workspace)(void *user, const ts_tile *tile, int64_t *bytes);
     void *user;
@@ -53,6 +54,8 @@ typedef struct ts_kept {
 typedef struct ts_checkpoint {
     TS_ARRAY(ts_kept) roots;
     int64_t device_bytes; /* the size of the device's shelf, which cannot change */
+    int64_t window_bytes; /* of the spill file, which cannot change either; 0 if there is none */
+    int64_t plan_bytes;   /* of the forward plan, which should stay in the cache */
     int64_t device_room;  /* the part of the device budget that tiles leave to that shelf */
 } ts_checkpoint;
 

@@ -152,6 +152,33 @@ static void forward_passes_whose_tapes_are_dropped_keep_memory_flat(void **state
     model_destroy(&m);
 }
 
+static void a_waiting_tape_holds_no_more_than_it_needs_and_errors_name_it(void **state)
+{
+    (void)state;
+    model large = two_blocks(1, 200);
+    model small = two_blocks(1, 8);
+    ts_context *context = test_context(1, 32 << 10);
+    assert_ok(model_run(&large, context, NULL));
+    int64_t large_shelf = context->store.host.bytes;
+    ts_tape *tapes[2];
+    assert_ok(ts_graph_forward(context, small.graph, NULL, &tapes[0]));
+
+    uint64_t *budget = &context->settings.options.host_budget.bytes;
+    *budget = (uint64_t)large_shelf / 8;
+    assert_fails(ts_graph_forward(context, large.graph, NULL, &tapes[1]), TS_ERR_MEMORY,
+                 "ts_tape_destroy()");
+    assert_in_range(ts_tapes_host_bytes(context, NULL), 1, large_shelf / 10);
+
+    *budget = test_budget_named();
+    assert_ok(model_run(&large, context, NULL));
+    assert_ok(ts_graph_backward(context, small.graph, tapes[0]));
+    model_expect(&small, 0);
+    ts_tape_destroy(tapes[0]);
+    ts_context_destroy(context);
+    model_destroy(&large);
+    model_destroy(&small);
+}
+
 static void a_plan_needs_no_data_and_foretells_the_run(void **state)
 {
     (void)state;
@@ -361,6 +388,7 @@ int main(void)
         cmocka_unit_test(gradients_may_be_bound_after_the_forward_pass),
         cmocka_unit_test(a_backward_pass_makes_do_with_less_memory_than_its_forward_pass_had),
         cmocka_unit_test(forward_passes_whose_tapes_are_dropped_keep_memory_flat),
+        cmocka_unit_test(a_waiting_tape_holds_no_more_than_it_needs_and_errors_name_it),
         cmocka_unit_test(a_plan_needs_no_data_and_foretells_the_run),
         cmocka_unit_test(a_cancelled_pass_leaves_the_statistics_and_the_tape_usable),
         cmocka_unit_test(any_host_allocation_of_a_step_may_fail),
