@@ -1,6 +1,7 @@
 """Sets a process up for measuring, and says what it measures on."""
 
 import hashlib
+import os
 import platform
 import re
 from pathlib import Path
@@ -29,8 +30,9 @@ def describe(settings: Settings) -> str:
     hardware = f"{settings.threads} threads of {model[1] if model else platform.machine()}"
     if settings.device == "cuda":
         hardware = f"{torch.cuda.get_device_name(0)} and {hardware}"
+    pages = " with huge pages" if os.environ.get("THP_MEM_ALLOC_ENABLE") == "1" else ""
     return (
-        f"{hardware}; PyTorch {torch.__version__}; tilespill {library.version()} "
+        f"{hardware}; PyTorch {torch.__version__}{pages}; tilespill {library.version()} "
         f"(build {_library_digest()}); medians of {settings.repeats} runs"
     )
 

@@ -1,10 +1,12 @@
 # The benchmark; docs/benchmarks.md gives its method and these variables.
 BENCH ?= reduced
 BENCH_DEVICE ?= cpu
+THP_MEM_ALLOC_ENABLE ?= 1
 
 .PHONY: bench
 bench: $(SHARED_LIB) setup-bench
-	TILESPILL_LIBRARY=$(abspath $(SHARED_LIB)) PYTHONPATH=python $(PYTHON) -m bench \
+	THP_MEM_ALLOC_ENABLE=$(THP_MEM_ALLOC_ENABLE) \
+		TILESPILL_LIBRARY=$(abspath $(SHARED_LIB)) PYTHONPATH=python $(PYTHON) -m bench \
 		--size $(BENCH) --device $(BENCH_DEVICE) --output-dir $(BUILD) \
 		$(if $(ROWS),--rows '$(ROWS)') $(if $(filter 1,$(RESUME)),--resume) \
 		$(if $(filter 1,$(RECORD)),--record docs/benchmarks.md) $(BENCH_ARGS)

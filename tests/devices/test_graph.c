@@ -190,16 +190,18 @@ static void note_choices(const ts_context *context, const ts_report *report)
     seen.spilled += report->peak_disk_bytes > 0;
 }
 
-/* Again, with less host memory than that run took; its plans may need more than that by themselves.
+/* Again, with room on the host for the plans and a spill file, and for only some of the tensors.
  */
 static void check_in_less_host_memory(model *m, ts_context *context, double tolerance)
 {
     uint64_t *budget = &context->settings.options.host_budget.bytes;
-    *budget = test_report(context).peak_host_bytes - (uint64_t)context->plan_bytes / 2;
-    *budget = *budget * (uint64_t)test_between(1, 10) / 10 + 1;
+    int64_t tensors = context->outcome.host.peak[TS_TAG_TENSORS];
+    *budget = test_report(context).peak_host_bytes +
+              (uint64_t)(context->plan_bytes * test_between(0, 4) / 4 + (64 << 10) -
+                         tensors * test_between(0, 10) / 10);
     ts_report report;
     ts_status status = model_run(m, context, &report);
-    for (int tries = 0; status == TS_ERR_MEMORY && tries < 8; tries++) {
+    for (int tries = 0; status == TS_ERR_MEMORY && tries < 2; tries++) {
         bool on_host = strstr(ts_error_message(), "host budget") != NULL;
         *(on_host ? budget : &context->settings.options.device_budget.bytes) = test_budget_named();
         status = model_run(m, context, &report);
@@ -246,25 +248,64 @@ static void check_smooth(void)
     check_a_random_network(false);
 }
 
-static void check_many(void (*check)(void))
+/* Each layer's weight gradient needs its input, and some layers are used again much later. */
+static void check_a_deep_network(void)
+{
+    model m = model_random_format(TS_FLOAT32);
+    model_node *layers[24] = { model_input(&m,
+                                           (ts_shape){ 4, { 1, 2, 64, test_between(60, 90) } }) };
+    int count = (int)test_between(10, 24);
+    for (int i = 1; i < count; i++) {
+        layers[i] = model_relu(&m, model_sparse_conv(&m, layers[i - 1], 2, 1, 1));
+        if (test_one_in(2))
+            layers[i] = model_multiply(&m, layers[i],
+                                       model_clamp(&m, layers[test_between(0, i - 1)], 0, 1));
+        if (test_one_in(12))
+            model_output(&m, layers[i]);
+        if (test_one_in(2))
+            layers[i] = model_add_values(&m, layers[i], layers[test_between(0, i - 1)]);
+    }
+    model_output(&m, layers[count - 1]);
+    if (model_evaluate(&m) < 0x1p20) {
+        ts_context *context = model_random_context();
+        assert_ok(ts_context_trim(context));
+        for (int i = 0; i < context->devices.count; i++)
+            context->devices.at[i]->traits.link_bytes_per_s = 1e11;
+        test_set_budget(context, 160 << 10);
+        assert_ok(model_run(&m, context, NULL));
+        model_expect(&m, 0);
+        check_in_less_host_memory(&m, context, 0);
+    }
+    model_destroy(&m);
+}
+
+static void check_many(int count, void (*check)(void))
 {
     memset(&seen, 0, sizeof seen);
-    test_for_seeds(test_on_cuda() ? 30 : 150, check);
+    test_for_seeds(test_on_cuda() ? count / 5 : count, check);
     print_message("of %d runs, %d had fused tiles, %d recomputed stages and %d used the disk\n",
                   seen.runs, seen.fused, seen.recomputed, seen.spilled);
-    assert_true(seen.runs < 100 || (seen.fused > seen.runs / 5 && seen.recomputed && seen.spilled));
 }
 
 static void random_networks_of_small_integers_match_bit_for_bit(void **state)
 {
     (void)state;
-    check_many(check_exact);
+    check_many(150, check_exact);
+    assert_true(seen.runs < 100 || (seen.fused > seen.runs / 5 && seen.spilled));
 }
 
 static void random_smooth_networks_match_their_untiled_selves(void **state)
 {
     (void)state;
-    check_many(check_smooth);
+    check_many(150, check_smooth);
+    assert_true(seen.runs < 100 || (seen.fused > seen.runs / 5 && seen.spilled));
+}
+
+static void deep_networks_match_when_they_recompute_and_spill(void **state)
+{
+    (void)state;
+    check_many(25, check_a_deep_network);
+    assert_true(seen.runs < 15 || (seen.recomputed > seen.runs / 4 && seen.spilled));
 }
 
 int main(void)
@@ -277,6 +318,7 @@ int main(void)
         cmocka_unit_test(a_network_that_fits_a_gpu_stays_there_in_whole_tiles),
         seeded_test(random_networks_of_small_integers_match_bit_for_bit),
         seeded_test(random_smooth_networks_match_their_untiled_selves),
+        seeded_test(deep_networks_match_when_they_recompute_and_spill),
     };
     return cmocka_run_group_tests(tests, NULL, model_close_devices);
 }

@@ -45,15 +45,18 @@ static ts_report run_within(model *m, ts_context *context, uint64_t host_bytes)
     return report;
 }
 
-/* The least that the step can run in. */
+/* About the least that the step can run in. */
 static uint64_t smallest_host_budget(model *m, ts_context *context)
 {
     uint64_t *budget = &context->settings.options.host_budget.bytes;
     ts_pass_options options = model_options(m);
     model_bind(m);
-    for (*budget = 1; ts_graph_plan(context, m->graph, &options) == TS_ERR_MEMORY;)
-        *budget = test_budget_named();
-    return *budget;
+    uint64_t enough = 16 * TS_MIB;
+    for (uint64_t step = enough / 2; step >= 32 * TS_KIB; step /= 2) {
+        *budget = enough - step;
+        enough = ts_graph_plan(context, m->graph, &options) == TS_OK ? *budget : enough;
+    }
+    return *budget = enough;
 }
 
 static ts_context *spilling_context(const char *directory)

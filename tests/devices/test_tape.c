@@ -155,9 +155,11 @@ static void forward_passes_whose_tapes_are_dropped_keep_memory_flat(void **state
 static void a_waiting_tape_holds_no_more_than_it_needs_and_errors_name_it(void **state)
 {
     (void)state;
+    if (test_most_devices() == 1) /* one device would keep the small tensors to itself */
+        skip();
     model large = two_blocks(1, 200);
     model small = two_blocks(1, 8);
-    ts_context *context = test_context(1, 32 << 10);
+    ts_context *context = test_context(2, BUDGET);
     assert_ok(model_run(&large, context, NULL));
     int64_t large_shelf = context->store.host.bytes;
     ts_tape *tapes[2];
