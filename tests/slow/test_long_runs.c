@@ -1,8 +1,10 @@
 /* Networks that take minutes: thousands of steps, and gigabytes of saved activations. */
 #include <malloc.h>
 
+#include "core/alloc.h"
 #include "core/integer.h"
 #include "support/check.h"
+#include "support/conv_case.h"
 #include "support/devices.h"
 #include "support/model_network.h"
 #include "support/model_norm.h"
@@ -63,12 +65,15 @@ static void three_thousand_image_sizes_leave_memory_where_it_was(void **state)
     test_array pixels = test_array_create((ts_shape){ 4, { 1, 3, LARGEST, LARGEST } }, TS_FLOAT32,
                                           TEST_CHANNELS_FIRST, false);
     test_array_fill(&pixels, 3);
-    ts_context *context = test_context(1, 512 * TS_KIB);
+    ts_context *context = test_context(1, 128 * TS_KIB);
 
     int64_t real[2] = { 0 };
+    int64_t allocations[2] = { 0 };
     uint64_t held[2] = { 0 };
     for (int step = 1; step <= STEPS; step++) {
-        int size = step * 1237 % STEPS; /* each of them once */
+        /* Caches hold what the latest sizes needed, so the run ends on the sizes that it began
+         * with, long after those have left them. The first is the largest. */
+        int size = (STEPS - 1 + (step - 1) % (STEPS - 300) * 1237) % STEPS;
         ts_tensor image = pixels.tensor;
         image.shape[2] = SMALLEST + size / WIDTHS;
         image.shape[3] = SMALLEST + size % WIDTHS;
@@ -79,6 +84,7 @@ static void three_thousand_image_sizes_leave_memory_where_it_was(void **state)
         if (step == 300 || step == STEPS) {
             malloc_trim(0);
             real[step == STEPS] = test_anonymous_bytes();
+            allocations[step == STEPS] = ts_alloc_live();
             held[step == STEPS] = report.peak_device_bytes + report.peak_host_bytes;
         }
     }
@@ -87,7 +93,9 @@ static void three_thousand_image_sizes_leave_memory_where_it_was(void **state)
         (double)real[0] / TS_MIB, (double)real[1] / TS_MIB, (double)held[0] / TS_MIB,
         (double)held[1] / TS_MIB);
     assert_true(held[1] <= held[0]);
-    assert_true(test_on_cuda() || real[1] <= real[0]);
+    assert_true(allocations[1] <= allocations[0]);
+    /* The gaps in malloc's heap come and go by a megabyte, with no trend. */
+    assert_true(test_on_cuda() || real[1] <= real[0] + 2 * TS_MIB);
     ts_context_destroy(context);
     test_array_destroy(&pixels);
     model_destroy(&m);
@@ -119,14 +127,15 @@ static void four_gib_of_saved_activations_fit_in_one_by_using_the_disk(void **st
     x->wants_gradient = false;
     model_fill(x, -1, 1);
     for (int i = 0; i < 8; i++) {
-        x = model_sparse_conv(&m, x, 32, 1, 1);
+        model_node *weight = model_input(&m, (ts_shape){ 4, { 32, x->value.shape.size[1], 1, 1 } });
+        model_fill(weight, -0.5, 0.5);
+        x = model_conv(&m, conv_plain(x->value.shape, weight->value.shape, 1, 0), x, weight, NULL);
         x = model_norm_layer(&m, (model_norm_settings){ MODEL_BATCH_NORM }, x,
                              1 << MODEL_NORM_WEIGHT | 1 << MODEL_NORM_BIAS);
         x = model_silu(&m, x);
     }
     model_output(&m, model_mean_all(&m, model_multiply(&m, x, x)));
     model_evaluate(&m);
-    m.floor = 1e-5;
     model_bind(&m);
 
     ts_tensor batch = m.nodes[0]->value.tensor;
@@ -154,7 +163,7 @@ static void four_gib_of_saved_activations_fit_in_one_by_using_the_disk(void **st
     print_message("%.0f MiB on the host, %.0f really with the device's, and %.0f on the disk\n",
                   (double)t.report.peak_host_bytes / TS_MIB, (double)real / TS_MIB,
                   (double)t.report.peak_disk_bytes / TS_MIB);
-    model_expect(&m, 1e-3);
+    model_expect(&m, 2e-4);
     assert_in_range(t.report.peak_host_bytes, 1, TS_GIB);
     assert_true(t.report.peak_disk_bytes >= 512 * TS_MIB);
     assert_true(test_on_cuda() || real <= TS_GIB + 64 * TS_MIB);

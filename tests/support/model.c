@@ -189,15 +189,24 @@ static void expect(test_array *array, const char *what, const model_node *node, 
     test_array_expect(array, name, tolerance);
 }
 
+/* What is mathematically zero is a sum of thousands of terms that cancel, and keeps their errors.
+ */
+static double floor_of(const model *m, const test_array *array)
+{
+    for (int64_t i = 0; i < array->count; i++)
+        if (fabs(array->values[i]) > 1e-3 * m->floor)
+            return m->floor;
+    return 100 * m->floor;
+}
+
 void model_expect(model *m, double tolerance)
 {
     for (int n = 0; n < m->count; n++) {
         model_node *node = m->nodes[n];
-        node->gradient.floor = m->floor;
+        node->gradient.floor = floor_of(m, &node->gradient);
         test_array value = node->value;
-        /* A scalar is a sum of thousands of terms, which may cancel. */
-        value.floor = node->reference ? m->floor * (value.shape.rank ? 1 : 100) : 0;
         value.values = node->updated ? node->updated : value.values;
+        value.floor = node->reference || node->updated ? floor_of(m, &value) : 0;
         if (!node->reference)
             expect(&value, "input", node, node->updated ? fmax(tolerance, 1e-6) : 0);
         if (node->is_output) {
