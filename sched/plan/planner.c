@@ -148,7 +148,8 @@ static ts_status plan_until_it_fits(planner *p)
         }
         if (p->walked.misfits.count) {
             for (int64_t i = 0; i < p->walked.misfits.count; i++)
-                ts_partition_ban(&p->partition, p->walked.misfits.at[i], bans >= PATIENT_ROUNDS);
+                ts_partition_ban(&p->partition, p->itinerary.legs.at[p->walked.misfits.at[i]].run,
+                                 bans >= PATIENT_ROUNDS);
             bans++;
             continue;
         }

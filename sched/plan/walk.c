@@ -25,7 +25,8 @@ typedef struct walker {
     bool has_outputs; /* without them, the forward pass is only there for the backward pass */
     int64_t *loads;   /* by shelf, then by visit */
 
-    const ts_run *run;      /* being visited; NULL for a copy */
+    int32_t leg;
+    const ts_run *run;      /* being visited */
     ts_stage_summary about; /* what is known of it before it is tiled */
     bool only_tiles;        /* it belongs to a later plan, or this one has failed */
 } walker;
@@ -114,7 +115,7 @@ static ts_status add_stage(walker *w, option *o)
     if (possible)
         return commit(w, o);
     w->only_tiles = true;
-    TS_TRY_PUSH(w->result->misfits, w->run);
+    TS_TRY_PUSH(w->result->misfits, w->leg);
     return TS_OK;
 }
 
@@ -208,6 +209,7 @@ static int64_t *load_of(const walker *w, ts_shelf shelf)
 static void describe_visit(walker *w, int32_t index)
 {
     const ts_visit *visit = &w->itinerary->visits.at[index];
+    w->leg = visit->leg;
     w->run = w->itinerary->legs.at[visit->leg].run;
     w->about = (ts_stage_summary){ .pass = visit->pass, .fate = TS_FATE_DROPPED };
     for (ts_shelf shelf = 0; shelf < TS_SHELVES; shelf++)

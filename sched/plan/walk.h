@@ -12,9 +12,9 @@ typedef struct ts_walk_order {
 
 /* The walk goes on past a stage that does not fit, so that it can name them all. */
 typedef struct ts_walk_result {
-    ts_plan *plan;                    /* the caller's to destroy; incomplete if any did not fit */
-    TS_ARRAY(const ts_run *) misfits; /* stages of several operations; the caller's to free */
-    int64_t arena_bytes;              /* the largest, that of a deferred backward pass included */
+    ts_plan *plan;             /* the caller's to destroy; incomplete if any did not fit */
+    TS_ARRAY(int32_t) misfits; /* legs of several operations; the caller's to free */
+    int64_t arena_bytes;       /* the largest, that of a deferred backward pass included */
     /* The stage of one operation that is furthest over the budget, if `need_bytes` is not zero. */
     int64_t need_bytes, bytes_by_tag[TS_TAGS];
     char name[TS_STAGE_NAME_BYTES];

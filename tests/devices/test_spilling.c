@@ -207,7 +207,7 @@ static void a_slurm_limit_makes_the_step_save_less(void **state)
         skip();
     /* Half of the 100 MiB that are left is held in reserve. */
     char limit[32];
-    snprintf(limit, sizeof limit, "%lldK", (long long)(test_anonymous_bytes() / 1024 + 100 * 1024));
+    snprintf(limit, sizeof limit, "%lldK", (long long)test_anonymous_bytes() / 1024 + 100 * TS_KIB);
     setenv("SLURM_MEM_PER_NODE", limit, 1);
     ts_report report = save_65_mib((ts_context_options){ 0 });
     unsetenv("SLURM_MEM_PER_NODE");

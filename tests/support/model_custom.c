@@ -169,7 +169,7 @@ static int run_tile(custom_case *c, const ts_custom_tile *tile, bool backward)
 {
     EXPECT(c, pthread_equal(pthread_self(), c->caller));
     EXPECT(c, (tile->stream != NULL) == test_on_cuda());
-    EXPECT(c, tile->seed == c->m->options.seed);
+    EXPECT(c, tile->seed == c->seed);
     EXPECT(c, !(backward ? tile->output : tile->output_gradient).tensor);
     for (int i = 0; i < TS_MAX_CUSTOM_INPUTS; i++)
         EXPECT(c, (tile->inputs[i].tensor != NULL) == (i < c->count));
@@ -282,7 +282,7 @@ model_node *model_custom(model *m, custom_case *c, model_node *const *inputs, in
         c->shapes[i] = inputs[i]->value.shape;
     }
     c->count = count;
-    c->m = m;
+    c->seed = m->options.seed;
     c->caller = pthread_self();
 
     char name[] = "blend";

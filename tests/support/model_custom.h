@@ -29,7 +29,7 @@ struct custom_case {
         fails_at[2]; /* the forward and the backward call, from 1, that returns CUSTOM_FAILURE */
 
     ts_shape shapes[TS_MAX_CUSTOM_INPUTS];
-    const model *m;
+    uint64_t seed;
     pthread_t caller;
     const char *fault; /* the first promise that the library broke */
     int64_t calls[2], largest_tile;

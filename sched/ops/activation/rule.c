@@ -1,4 +1,5 @@
 #include "ops/activation/activation.h"
+#include "ops/rules.h"
 
 static const struct {
     const char *name;
@@ -19,18 +20,6 @@ static const struct {
 static const ts_activation_settings *settings_of(const ts_node *node)
 {
     return (const ts_activation_settings *)node->parameters;
-}
-
-static ts_status infer(ts_node *node)
-{
-    node->output = node->inputs[0];
-    return TS_OK;
-}
-
-static ts_box needs(const ts_node *node, int input, const ts_box *output)
-{
-    (void)node, (void)input;
-    return *output;
 }
 
 /* A negative slope hides the input's sign from the output. */
@@ -71,8 +60,8 @@ ts_activation_args ts_activation_args_of(const ts_tile_call *call)
 
 const ts_op ts_activation_op = {
     .name = "activation",
-    .infer = infer,
-    .needs = needs,
+    .infer = ts_infer_same_shape,
+    .needs = ts_needs_same_box,
     .backward_reads = backward_reads,
     .flops = flops,
     .label = label,

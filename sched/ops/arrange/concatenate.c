@@ -1,6 +1,7 @@
 #include "core/integer.h"
 #include "ops/arrange/arrange.h"
 #include "ops/arrange/move.h"
+#include "ops/rules.h"
 
 static int64_t axis_of(const ts_node *node)
 {
@@ -58,7 +59,7 @@ const ts_op ts_concatenate_op = {
     .rearranges = true,
     .infer = infer,
     .needs = needs,
-    .backward_reads = ts_move_backward_reads,
+    .backward_reads = ts_reads_nothing,
     .flops = ts_move_flops,
     .kernels = { [TS_DEVICE_CPU] = &kernels, [TS_DEVICE_CUDA] = TS_IF_CUDA(&kernels) },
 };

@@ -33,12 +33,6 @@ ts_status ts_move_clear_gaps(ts_stream *stream, const ts_tile *tile, const ts_vi
     return ts_move_zeros(stream, input);
 }
 
-unsigned ts_move_backward_reads(const ts_node *node, unsigned gradients)
-{
-    (void)node, (void)gradients;
-    return 0;
-}
-
 double ts_move_flops(const ts_tile *tile)
 {
     return 2 * (double)ts_box_volume(&tile->output);

@@ -19,7 +19,6 @@ ts_status ts_move_zeros(ts_stream *stream, const ts_view *to);
 ts_status ts_move_clear_gaps(ts_stream *stream, const ts_tile *tile, const ts_view *input);
 
 /* For a ts_op. */
-unsigned ts_move_backward_reads(const ts_node *node, unsigned gradients);
 double ts_move_flops(const ts_tile *tile);
 
 #endif

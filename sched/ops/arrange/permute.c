@@ -1,5 +1,6 @@
 #include "ops/arrange/arrange.h"
 #include "ops/arrange/move.h"
+#include "ops/rules.h"
 
 static int64_t source_axis(const ts_node *node, int axis)
 {
@@ -41,7 +42,7 @@ const ts_op ts_permute_op = {
     .rearranges = true,
     .infer = infer,
     .needs = needs,
-    .backward_reads = ts_move_backward_reads,
+    .backward_reads = ts_reads_nothing,
     .flops = ts_move_flops,
     .kernels = { [TS_DEVICE_CPU] = &kernels, [TS_DEVICE_CUDA] = TS_IF_CUDA(&kernels) },
 };

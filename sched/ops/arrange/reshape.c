@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "ops/arrange/arrange.h"
 #include "ops/arrange/move.h"
+#include "ops/rules.h"
 
 typedef struct run_of_axes {
     int begin, end;
@@ -206,7 +207,7 @@ const ts_op ts_reshape_op = {
     .rearranges = true,
     .infer = infer,
     .needs = needs,
-    .backward_reads = ts_move_backward_reads,
+    .backward_reads = ts_reads_nothing,
     .flops = ts_move_flops,
     .kernels = { [TS_DEVICE_CPU] = &kernels, [TS_DEVICE_CUDA] = TS_IF_CUDA(&kernels) },
 };

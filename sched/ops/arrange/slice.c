@@ -1,5 +1,6 @@
 #include "ops/arrange/arrange.h"
 #include "ops/arrange/move.h"
+#include "ops/rules.h"
 
 static const ts_slice_settings *settings_of(const ts_node *node)
 {
@@ -44,7 +45,7 @@ const ts_op ts_slice_op = {
     .rearranges = true,
     .infer = infer,
     .needs = needs,
-    .backward_reads = ts_move_backward_reads,
+    .backward_reads = ts_reads_nothing,
     .flops = ts_move_flops,
     .kernels = { [TS_DEVICE_CPU] = &kernels, [TS_DEVICE_CUDA] = TS_IF_CUDA(&kernels) },
 };

@@ -1,5 +1,6 @@
 /* The rule of the measurement, and what is made of its result. */
 #include "ops/deform/deform.h"
+#include "ops/rules.h"
 
 /* Of the offsets. Only those near the edge of a tile then give far samples. */
 #define SHARE_PAST_THE_HALO 0.003F
@@ -14,12 +15,6 @@ static ts_box gives(const ts_node *node, const ts_box *input)
 {
     (void)input;
     return ts_box_whole(&node->output);
-}
-
-static unsigned backward_reads(const ts_node *node, unsigned gradients)
-{
-    (void)node, (void)gradients;
-    return 0;
 }
 
 static double flops(const ts_tile *tile)
@@ -40,7 +35,7 @@ const ts_op ts_deform_reach_op = {
     .constants = TS_INPUT(0),
     .infer = infer,
     .gives = gives,
-    .backward_reads = backward_reads,
+    .backward_reads = ts_reads_nothing,
     .flops = flops,
     .kernels = { [TS_DEVICE_CPU] = &ts_deform_reach_cpu_kernels,
                  [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_deform_reach_cuda_kernels) },

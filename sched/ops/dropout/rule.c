@@ -1,24 +1,7 @@
 #include "ops/broadcast/walk.h"
 #include "ops/dropout/dropout.h"
 #include "ops/dropout/mask.h"
-
-static ts_status infer(ts_node *node)
-{
-    node->output = node->inputs[0];
-    return TS_OK;
-}
-
-static ts_box needs(const ts_node *node, int input, const ts_box *output)
-{
-    (void)node, (void)input;
-    return *output;
-}
-
-static unsigned backward_reads(const ts_node *node, unsigned gradients)
-{
-    (void)node, (void)gradients;
-    return 0;
-}
+#include "ops/rules.h"
 
 static double flops(const ts_tile *tile)
 {
@@ -54,9 +37,9 @@ ts_dropout_args ts_dropout_args_of(const ts_tile_call *call)
 
 const ts_op ts_dropout_op = {
     .name = "dropout",
-    .infer = infer,
-    .needs = needs,
-    .backward_reads = backward_reads,
+    .infer = ts_infer_same_shape,
+    .needs = ts_needs_same_box,
+    .backward_reads = ts_reads_nothing,
     .flops = flops,
     .kernels = { [TS_DEVICE_CPU] = &ts_dropout_cpu_kernels,
                  [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_dropout_cuda_kernels) },

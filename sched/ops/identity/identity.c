@@ -1,22 +1,5 @@
 #include "ops/identity/identity.h"
-
-static ts_status infer(ts_node *node)
-{
-    node->output = node->inputs[0];
-    return TS_OK;
-}
-
-static ts_box needs(const ts_node *node, int input, const ts_box *output)
-{
-    (void)node, (void)input;
-    return *output;
-}
-
-static unsigned backward_reads(const ts_node *node, unsigned gradients)
-{
-    (void)node, (void)gradients;
-    return 0;
-}
+#include "ops/rules.h"
 
 static double flops(const ts_tile *tile)
 {
@@ -37,9 +20,9 @@ static const ts_kernels kernels = { .run = run };
 
 const ts_op ts_identity_op = {
     .name = "identity",
-    .infer = infer,
-    .needs = needs,
-    .backward_reads = backward_reads,
+    .infer = ts_infer_same_shape,
+    .needs = ts_needs_same_box,
+    .backward_reads = ts_reads_nothing,
     .flops = flops,
     .kernels = { [TS_DEVICE_CPU] = &kernels, [TS_DEVICE_CUDA] = &kernels },
 };

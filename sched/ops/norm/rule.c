@@ -1,5 +1,6 @@
 #include "core/integer.h"
 #include "ops/norm/norm.h"
+#include "ops/rules.h"
 
 /* The inputs from 1 to `last`. */
 #define INPUTS_TO(last) (TS_INPUT((last) + 1) - TS_INPUT(1))
@@ -32,12 +33,6 @@ static unsigned moments_backward_reads(const ts_node *node, unsigned gradients)
 {
     (void)node, (void)gradients;
     return TS_INPUT(0) | TS_OUTPUT;
-}
-
-static ts_status infer(ts_node *node)
-{
-    node->output = node->inputs[0];
-    return TS_OK;
 }
 
 static ts_box needs(const ts_node *node, int input, const ts_box *output)
@@ -85,7 +80,7 @@ const ts_op ts_normalise_op = {
     .weights = INPUTS_TO(3),
     .float32 = TS_INPUT(2) | TS_INPUT(3),
     .float64 = TS_INPUT(1),
-    .infer = infer,
+    .infer = ts_infer_same_shape,
     .needs = needs,
     .backward_reads = backward_reads,
     .flops = flops,
@@ -98,7 +93,7 @@ const ts_op ts_batch_norm_op = {
     .weights = INPUTS_TO(4),
     .constants = INPUTS_TO(2),
     .float32 = INPUTS_TO(4),
-    .infer = infer,
+    .infer = ts_infer_same_shape,
     .needs = needs,
     .backward_reads = backward_reads,
     .flops = flops,

@@ -1,6 +1,7 @@
 #include "core/integer.h"
 #include "ops/arrange/move.h"
 #include "ops/pad/pad.h"
+#include "ops/rules.h"
 
 static ts_status infer(ts_node *node)
 {
@@ -46,7 +47,7 @@ const ts_op ts_pad_op = {
     .rearranges = true,
     .infer = infer,
     .needs = needs,
-    .backward_reads = ts_move_backward_reads,
+    .backward_reads = ts_reads_nothing,
     .flops = ts_move_flops,
     .kernels = { [TS_DEVICE_CPU] = &ts_pad_kernels,
                  [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_pad_kernels) },

@@ -1,5 +1,6 @@
 #include "ops/pixel/grid.h"
 #include "ops/resize/resize.h"
+#include "ops/rules.h"
 
 static ts_status infer(ts_node *node)
 {
@@ -49,12 +50,6 @@ static ts_box needs(const ts_node *node, int input, const ts_box *output)
     return box;
 }
 
-static unsigned backward_reads(const ts_node *node, unsigned gradients)
-{
-    (void)node, (void)gradients;
-    return 0;
-}
-
 static double flops(const ts_tile *tile)
 {
     int64_t taps = ts_resize_parameters(tile->node)->linear ? 1 << (tile->output.rank - 2) : 1;
@@ -66,7 +61,7 @@ const ts_op ts_resize_op = {
     .name = "resize",
     .infer = infer,
     .needs = needs,
-    .backward_reads = backward_reads,
+    .backward_reads = ts_reads_nothing,
     .flops = flops,
     .kernels = { [TS_DEVICE_CPU] = &ts_resize_kernels,
                  [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_resize_kernels) },

@@ -1,3 +1,4 @@
+#include "ops/rules.h"
 #include "ops/running/running.h"
 
 enum {
@@ -23,12 +24,6 @@ static ts_box needs(const ts_node *node, int input, const ts_box *output)
     ts_box box = ts_box_whole(&node->inputs[MOMENTS]);
     box.span[1] = (ts_span){ 2 * output->span[0].begin, 2 * output->span[0].end };
     return box;
-}
-
-static unsigned backward_reads(const ts_node *node, unsigned gradients)
-{
-    (void)node, (void)gradients;
-    return 0;
 }
 
 static double flops(const ts_tile *tile)
@@ -60,7 +55,7 @@ const ts_op ts_running_op = {
     .float64 = TS_INPUT(MOMENTS),
     .infer = infer,
     .needs = needs,
-    .backward_reads = backward_reads,
+    .backward_reads = ts_reads_nothing,
     .flops = flops,
     .label = label,
     .kernels = { [TS_DEVICE_CPU] = &ts_running_cpu_kernels,

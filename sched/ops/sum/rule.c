@@ -1,3 +1,4 @@
+#include "ops/rules.h"
 #include "ops/sum/sum.h"
 
 static ts_box gives(const ts_node *node, const ts_box *input)
@@ -19,12 +20,6 @@ static ts_status infer(ts_node *node)
     return TS_OK;
 }
 
-static unsigned backward_reads(const ts_node *node, unsigned gradients)
-{
-    (void)node, (void)gradients;
-    return 0;
-}
-
 static double flops(const ts_tile *tile)
 {
     return 2 * (double)ts_box_volume(&tile->inputs[0]);
@@ -39,7 +34,7 @@ const ts_op ts_sum_keeping_op = {
     .name = "sum",
     .infer = infer,
     .gives = gives,
-    .backward_reads = backward_reads,
+    .backward_reads = ts_reads_nothing,
     .flops = flops,
     .label = label,
     .kernels = { [TS_DEVICE_CPU] = &ts_sum_kernels,
@@ -51,7 +46,7 @@ const ts_op ts_sum_dropping_op = {
     .rearranges = true,
     .infer = infer,
     .gives = gives,
-    .backward_reads = backward_reads,
+    .backward_reads = ts_reads_nothing,
     .flops = flops,
     .label = label,
     .kernels = { [TS_DEVICE_CPU] = &ts_sum_kernels,
