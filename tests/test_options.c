@@ -11,7 +11,10 @@ static void public_structs_keep_their_layout(void **state)
     assert_int_equal(offsetof(ts_context_options, threads), 48);
     assert_int_equal(offsetof(ts_context_options, timeout_s), 64);
     assert_int_equal(offsetof(ts_context_options, spill_directory), 112);
-    assert_int_equal(sizeof(ts_context_options), 136);
+    assert_int_equal(offsetof(ts_context_options, current_stream), 136);
+    assert_int_equal(sizeof(ts_context_options), 152);
+    assert_int_equal(offsetof(ts_pass_options, dropout_seeds), 24);
+    assert_int_equal(sizeof(ts_pass_options), 40);
     assert_int_equal(offsetof(ts_conv_options, groups), 128);
     assert_int_equal(sizeof(ts_conv_options), 144);
     assert_int_equal(offsetof(ts_report, halo_overhead), 88);

@@ -44,6 +44,14 @@ typedef int (*ts_progress_fn)(void *user, uint64_t tiles_done, uint64_t tiles_to
 typedef void *(*ts_allocate_fn)(void *user, int32_t device, uint64_t bytes);
 typedef void (*ts_release_fn)(void *user, int32_t device, void *memory, uint64_t bytes);
 
+/** What the lender holds on that device but has not lent to anyone. It counts as free memory. */
+typedef uint64_t (*ts_idle_fn)(void *user, int32_t device);
+
+/** Sets *out_stream to the caller's current CUstream on a GPU, whose primary context is current.
+ *  The library's streams wait for the work queued there: before they touch tensors on that GPU, and
+ *  after `allocate` has lent memory there. Return non-zero to fail the call. */
+typedef int (*ts_stream_fn)(void *user, int32_t ordinal, void **out_stream);
+
 /** A field left at zero takes the environment variable named beside it, then its default. */
 typedef struct ts_context_options {
     uint64_t struct_size;
@@ -63,14 +71,16 @@ typedef struct ts_context_options {
     ts_progress_fn progress;
     ts_allocate_fn allocate; /**< Set with `release`, or leave both to the device's allocator. */
     ts_release_fn release;
-    void *user; /**< Passed to the three callbacks. */
+    void *user; /**< Passed to the callbacks, which all run on the calling thread. */
     /** TILESPILL_SPILL_DIR. Where tensors go that the host budget cannot hold. The default is the
      *  first of SLURM_TMPDIR, TMPDIR, /var/tmp and /tmp that can be written and is on a disk. */
     const char *spill_directory;
     /** NULL for one process. Those on a node share out its GPUs, cores and free host memory.
      *  It is borrowed, and serves one call at a time. */
     ts_ranks *ranks;
-    int64_t sharing; /**< A ts_sharing. */
+    int64_t sharing;             /**< A ts_sharing. */
+    ts_stream_fn current_stream; /**< NULL: the caller works on the default stream. */
+    ts_idle_fn idle_bytes;
 } ts_context_options;
 
 #define TS_CONTEXT_OPTIONS_INIT TS_STRUCT_INIT_(ts_context_options)
@@ -81,8 +91,14 @@ typedef struct ts_context_options {
  *  Threads: call from any; use the context from one at a time, and not in a forked child. */
 TS_API ts_status ts_context_create(const ts_context_options *options, ts_context **out);
 
-/** Hands back the arenas, staging memory and cached plans. The next call takes them again. */
-TS_API ts_status ts_context_trim(ts_context *context);
+typedef enum ts_trim {
+    TS_TRIM_ALL = 0,   /**< The devices' memory, pinned and pageable memory, and cached plans. */
+    TS_TRIM_DEVICE = 1 /**< Only the devices' memory, which is cheap enough for every step. */
+} ts_trim;
+
+/** Hands back what is kept between calls; the next call takes it again. Tapes keep what they have
+ *  saved, unless they have been destroyed. */
+TS_API ts_status ts_context_trim(ts_context *context, ts_trim what);
 
 /** Frees the context. Accepts NULL. */
 TS_API void ts_context_destroy(ts_context *context);

@@ -5,8 +5,8 @@
  *  kernel...], or [Cin, Cout / groups, kernel...] when transposed. Sums are taken in float32.
  *
  *  Calls return when their results are complete. Tensors on a GPU are read after the work that
- *  is queued on its default stream. After a failure other than TS_ERR_ARGUMENT the results hold
- *  unspecified values; the inputs are never written. */
+ *  is queued on the caller's stream there. After a failure other than TS_ERR_ARGUMENT the results
+ * hold unspecified values; the inputs are never written. */
 #ifndef TILESPILL_CONV_H
 #define TILESPILL_CONV_H
 

@@ -69,6 +69,11 @@ typedef struct ts_pass_options {
      */
     int32_t precision;
     uint64_t seed; /**< Of dropout's masks. Change it at every step. */
+    /** In place of `seed`, one for each dropout layer of the graph, in the order that they were
+     *  added. Layers with equal seeds, probabilities and shapes have equal masks, in any graph.
+     *  A tape keeps a copy. */
+    const uint64_t *dropout_seeds;
+    int64_t dropout_seed_count; /**< 0: masks follow `seed`. */
 } ts_pass_options;
 
 #define TS_PASS_OPTIONS_INIT TS_STRUCT_INIT_(ts_pass_options)

@@ -14,17 +14,24 @@ TS_API ts_value ts_graph_leaky_relu(ts_graph *graph, ts_value input, double nega
 /** Either bound may be infinite, and low <= high. The gradient passes where low <= input <= high.
  */
 TS_API ts_value ts_graph_clamp(ts_graph *graph, ts_value input, double low, double high);
+/** A clamp whose gradient passes only where low < input < high. With 0 and 6 it is ReLU6. */
+TS_API ts_value ts_graph_hardtanh(ts_graph *graph, ts_value input, double low, double high);
 TS_API ts_value ts_graph_sigmoid(ts_graph *graph, ts_value input);
+TS_API ts_value ts_graph_tanh(ts_graph *graph, ts_value input);
 TS_API ts_value ts_graph_silu(ts_graph *graph, ts_value input);
 /** With the error function, or with a non-zero `approximate` with tanh. */
 TS_API ts_value ts_graph_gelu(ts_graph *graph, ts_value input, int32_t approximate);
+
+/** The same values, through which no gradient passes. */
+TS_API ts_value ts_graph_detach(ts_graph *graph, ts_value input);
 
 /** These two broadcast as NumPy does. */
 TS_API ts_value ts_graph_add(ts_graph *graph, ts_value first, ts_value second);
 TS_API ts_value ts_graph_multiply(ts_graph *graph, ts_value first, ts_value second);
 
 /** In training, zeroes each element with this probability and scales the rest up. The mask follows
- *  the pass's seed, the value and the element's position, and never the tiles or the device. */
+ *  the element's position, and the pass's seed with the value, or else the layer's entry of
+ *  `dropout_seeds`. It never follows the tiles or the device. */
 TS_API ts_value ts_graph_dropout(ts_graph *graph, ts_value input, double probability);
 
 #ifdef __cplusplus

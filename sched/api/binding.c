@@ -56,8 +56,11 @@ static ts_status choose_devices(ts_binding *b, int holder)
         b->taken[i] = ts_tapes_device_bytes(context, context->devices.at[i], b->errand->tape);
         if (only_holder && i != holder)
             continue;
-        if (!stated.bytes)
+        if (!stated.bytes) {
             TS_TRY(ts_context_device_memory(context, i, &memory));
+            memory.budget_bytes =
+                ts_budget_steady(&context->device_budgets[i], memory.budget_bytes);
+        }
         budgets[i] = ts_max(memory.budget_bytes - b->taken[i], 0);
         largest = ts_max(largest, budgets[i]);
     }
@@ -138,6 +141,8 @@ static void set_host_budget(ts_binding *b)
     for (int i = 0; machine->arenas_on_host && i < context->devices.count; i++)
         free_bytes += ts_context_device_bytes(context, i) - b->taken[i];
     b->host_budget_bytes = ts_budget_resolve(stated, free_bytes);
+    if (!stated.bytes)
+        b->host_budget_bytes = ts_budget_steady(&context->host_budgets, b->host_budget_bytes);
     machine->held_host_bytes = ts_context_lent_host_bytes(context, b->errand->tape);
     machine->host_budget_bytes = ts_max(b->host_budget_bytes - machine->held_host_bytes, 0);
     for (int i = 0; machine->arenas_on_host && !context->settings.options.plan_only &&

@@ -43,6 +43,18 @@ static ts_status check_pooling(const ts_binding *b, const ts_plan *plan)
     return TS_OK;
 }
 
+/* The caller's queued work may still write the tensors on a GPU, or read the results' memory. */
+static ts_status follow_caller(const ts_binding *b)
+{
+    if (!b->has_holder)
+        return TS_OK;
+    ts_device *holder = b->context->devices.at[b->devices[0]];
+    TS_TRY(holder->ops->enter(holder));
+    ts_status status = holder->ops->follow_caller(holder);
+    holder->ops->leave(holder);
+    return status;
+}
+
 static ts_status prepare(const ts_binding *b, const ts_plan *plan, ts_job *job)
 {
     ts_context *context = b->context;
@@ -51,6 +63,7 @@ static ts_status prepare(const ts_binding *b, const ts_plan *plan, ts_job *job)
                      .operands = b->tensors,
                      .team = b->team,
                      .seed = b->errand->seed,
+                     .dropout_seeds = b->errand->dropout_seeds,
                      .trace = context->trace,
                      .progress = b->errand->reporting == TS_REPORT_STAYS ? NULL : options->progress,
                      .user = options->user,
@@ -60,7 +73,8 @@ static ts_status prepare(const ts_binding *b, const ts_plan *plan, ts_job *job)
         job->wires[i] = b->wires->ends[b->devices[i]];
     job->wire_is_own = !b->machine.crew.team;
     TS_TRY(check_pooling(b, plan));
-    return ts_reserve_for_plan(b, plan, job);
+    TS_TRY(ts_reserve_for_plan(b, plan, job));
+    return follow_caller(b);
 }
 
 static ts_status run(const ts_binding *b, const ts_plan *plan, bool *started)

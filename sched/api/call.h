@@ -33,6 +33,8 @@ typedef struct ts_errand {
     int count;
     ts_dtype precision;
     uint64_t seed;
+    const uint64_t *dropout_seeds; /* NULL if there are none */
+    int64_t dropout_seed_count;
     bool plan_only;
     ts_reporting reporting;
     /* One of the context's, or NULL. With `defers` it gets what the gradients among the arguments

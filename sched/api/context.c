@@ -8,16 +8,16 @@
 #include "core/integer.h"
 #include "device/sim/sim.h"
 #include "host/limits.h"
-#include "mem/budget.h"
 
 #define CACHED_PLANS 64
 #define CACHED_GRIDS 1024
 
-static void describe_arenas(ts_context *context)
+static void equip_devices(ts_context *context)
 {
     const ts_context_options *options = &context->settings.options;
     for (int i = 0; i < context->devices.count; i++) {
         ts_device *device = context->devices.at[i];
+        device->caller = (ts_caller){ options->current_stream, options->user };
         context->pinned[i] =
             (ts_arena){ .tier = TS_TIER_PINNED, .device = device, .site = &device->site };
         context->arenas[i] =
@@ -56,7 +56,7 @@ static ts_status open_parts(ts_context *context)
     ts_context_options *options = &context->settings.options;
     TS_TRY(ts_share_take(context));
     options->plan_only |= ts_context_simulates(context);
-    describe_arenas(context);
+    equip_devices(context);
     TS_TRY(ts_account_create(&context->account));
     TS_TRY(ts_runner_create(context->devices.at, context->devices.count, &context->runner));
     TS_TRY(ts_cache_create(CACHED_PLANS, &context->plans));
@@ -135,6 +135,13 @@ static void take_share(ts_memory_state *memory, int ranks, int64_t held_bytes)
         memory->free_bytes = ts_min(memory->free_bytes, memory->total_bytes / ranks);
 }
 
+static int64_t idle_bytes(const ts_context *context, int device, int64_t most)
+{
+    const ts_context_options *options = &context->settings.options;
+    uint64_t bytes = options->idle_bytes ? options->idle_bytes(options->user, device) : 0;
+    return bytes > (uint64_t)most ? most : (int64_t)bytes;
+}
+
 ts_status ts_context_device_memory(ts_context *context, int device, ts_memory_state *out)
 {
     ts_device *d = context->devices.at[device];
@@ -146,7 +153,9 @@ ts_status ts_context_device_memory(ts_context *context, int device, ts_memory_st
     /* CPU devices draw on one memory, so each has a share of it. */
     if (d->kind == TS_DEVICE_CPU)
         out->free_bytes /= context->devices.count;
-    take_share(out, context->share.device_ranks[device], ts_context_device_bytes(context, device));
+    int64_t held = ts_context_device_bytes(context, device);
+    held += idle_bytes(context, device, ts_max(out->total_bytes - out->free_bytes - held, 0));
+    take_share(out, context->share.device_ranks[device], held);
     out->budget_bytes = ts_budget_resolve(context->settings.options.device_budget, out->free_bytes);
     return TS_OK;
 }
@@ -189,29 +198,40 @@ void ts_context_release_host_arenas(ts_context *context)
     ts_account_trim(context->account);
 }
 
-static void release_memory(ts_context *context)
+static void release_device_memory(ts_context *context)
 {
     ts_tapes_reap(context);
-    ts_store_release(&context->store);
+    ts_store_release_device(&context->store, NULL);
+    for (int i = 0; i < context->devices.count; i++)
+        ts_arena_release(&context->arenas[i]);
+}
+
+static void release_memory(ts_context *context)
+{
+    release_device_memory(context);
     for (int i = 0; i < context->devices.count; i++) {
         ts_device *device = context->devices.at[i];
-        ts_arena_release(&context->arenas[i]);
+        context->device_budgets[i] = (ts_recent_budgets){ 0 };
         if (device->ops->enter(device) == TS_OK) {
             ts_cache_clear(device->kernels);
             device->ops->leave(device);
         }
     }
     ts_context_release_host_arenas(context);
+    context->host_budgets = (ts_recent_budgets){ 0 };
     ts_cache_clear(context->plans);
     ts_cache_clear(context->grids);
 }
 
-ts_status ts_context_trim(ts_context *context)
+ts_status ts_context_trim(ts_context *context, ts_trim what)
 {
+    if (what != TS_TRIM_ALL && what != TS_TRIM_DEVICE)
+        return ts_fail(TS_ERR_ARGUMENT, "what is %d; give TS_TRIM_ALL or TS_TRIM_DEVICE",
+                       (int)what);
     TS_TRY(ts_context_claim(context));
     ts_status status = ts_runner_settle(context->runner);
     if (status == TS_OK)
-        release_memory(context);
+        (what == TS_TRIM_ALL ? release_memory : release_device_memory)(context);
     ts_context_yield(context);
     return status;
 }

@@ -13,6 +13,7 @@
 #include "comm/team.h"
 #include "core/text.h"
 #include "device/list.h"
+#include "mem/budget.h"
 #include "mem/stash.h"
 #include "run/runner.h"
 
@@ -34,6 +35,7 @@ struct ts_context {
     ts_store store; /* unless a tape has taken it */
     ts_tape *tapes;
     ts_account *account; /* of the voxels and pairs that it has made */
+    ts_recent_budgets device_budgets[TS_MAX_DEVICES], host_budgets;
     ts_cache *plans, *grids;
     int64_t plan_bytes;  /* of those in the cache */
     int64_t joint_plans; /* how many its ranks have started on together */
@@ -56,7 +58,8 @@ typedef struct ts_memory_state {
     int64_t free_bytes, total_bytes, budget_bytes;
 } ts_memory_state;
 
-/* Free memory is this rank's share of it, and what the context already holds. */
+/* Free memory is this rank's share of it, what the context already holds, and what its lender holds
+ * idle. */
 ts_status ts_context_device_memory(ts_context *context, int device, ts_memory_state *out);
 ts_memory_state ts_context_host_memory(const ts_context *context);
 

@@ -27,6 +27,7 @@ typedef struct ts_layer {
 struct ts_graph {
     uint64_t serial;
     TS_ARRAY(ts_layer) layers; /* value v is entry v - 1 */
+    int64_t dropouts;          /* how many of them are dropout */
     int retreats;          /* times that every judgement is halved, since the plan did not fit */
     bool pools;            /* its passes are data parallel */
     int64_t fold_elements; /* of a tile, if the latest pass may fold; see api/sparse/order.h */

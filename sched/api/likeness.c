@@ -17,6 +17,7 @@ typedef struct outline {
 typedef struct call {
     ts_digest graph, arguments;
     int64_t count, precision, seed, kind;
+    uint64_t dropout_seeds; /* a hash */
 } call;
 
 static outline outline_of(const ts_argument *argument)
@@ -51,6 +52,9 @@ static call call_of(const ts_binding *b)
                .precision = errand->precision * 2 + b->machine.traits.half_tiles,
                .seed = (int64_t)errand->seed,
                .kind = errand->defers + 2 * errand->plan_only + 4 * errand->sums };
+    if (errand->dropout_seeds)
+        c.dropout_seeds = ts_hash(0, errand->dropout_seeds,
+                                  (size_t)errand->dropout_seed_count * sizeof(uint64_t));
     for (int i = 0; i < errand->count; i++) {
         outline o = outline_of(&errand->arguments[i]);
         ts_digest_add(&c.arguments, &o, sizeof o);
@@ -117,7 +121,9 @@ static ts_status check_call(const ts_binding *b)
                        : first.kind != other.kind           ? "which call this is"
                        : first.precision != other.precision ? "the precision"
                        : first.seed != other.seed           ? "the seed"
-                                                            : "the layers, or their options";
+                       : first.dropout_seeds != other.dropout_seeds
+                           ? "dropout_seeds"
+                           : "the layers, or their options";
     return ts_fail(TS_ERR_ARGUMENT, "ranks 0 and %d disagree on %s; make the same call on each",
                    rank, what);
 }

@@ -141,6 +141,8 @@ ts_errand ts_pass_errand(const ts_pass_call *pass)
                         .count = (int)pass->arguments.count,
                         .precision = (ts_dtype)pass->options.precision,
                         .seed = pass->options.seed,
+                        .dropout_seeds = pass->options.dropout_seeds,
+                        .dropout_seed_count = pass->options.dropout_seed_count,
                         .plan_only = pass->plan_only,
                         .teamwork = ts_teamwork_of(pass->context, &pass->lowering->dag) };
 }

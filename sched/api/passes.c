@@ -1,17 +1,39 @@
 /* The entry points that plan and run a public graph. */
+#include <inttypes.h>
+
 #include "api/context.h"
 #include "api/pass.h"
 #include "api/sparse/order.h"
 #include "api/teamwork.h"
 #include "core/growable.h"
 
-static ts_status read_options(const ts_pass_options *theirs, ts_pass_options *out)
+static ts_status check_dropout_seeds(const ts_graph *graph, const ts_pass_options *options)
+{
+    if (options->dropout_seed_count != graph->dropouts)
+        return ts_fail(TS_ERR_ARGUMENT,
+                       "options.dropout_seed_count is %" PRId64 ", but the graph has %" PRId64
+                       " dropout layer%s; give a seed for each, or none",
+                       options->dropout_seed_count, graph->dropouts,
+                       graph->dropouts == 1 ? "" : "s");
+    if (!options->dropout_seeds)
+        return ts_fail(TS_ERR_ARGUMENT,
+                       "options.dropout_seeds is NULL, but dropout_seed_count is %" PRId64
+                       "; set both or neither",
+                       options->dropout_seed_count);
+    return TS_OK;
+}
+
+static ts_status read_options(const ts_graph *graph, const ts_pass_options *theirs,
+                              ts_pass_options *out)
 {
     TS_TRY(ts_growable_read("options", theirs, out, sizeof *out));
     if (!ts_dtype_is_result((ts_dtype)out->precision))
         return ts_fail(TS_ERR_ARGUMENT,
                        "options.precision is %d; use TS_FLOAT32, TS_FLOAT16 or TS_BFLOAT16",
                        (int)out->precision);
+    if (out->dropout_seed_count != 0)
+        return check_dropout_seeds(graph, out);
+    out->dropout_seeds = NULL;
     return TS_OK;
 }
 
@@ -102,6 +124,9 @@ static ts_status start_tape(const ts_pass_call *pass, ts_tape **out)
     tape->lowering->references++;
     for (int64_t i = 0; i < tape->lowering->inputs.count; i++)
         TS_TRY_PUSH(tape->inputs, pass->arguments.at[i].memory);
+    for (int64_t i = 0; i < pass->options.dropout_seed_count; i++)
+        TS_TRY_PUSH(tape->dropout_seeds, pass->options.dropout_seeds[i]);
+    tape->options.dropout_seeds = tape->dropout_seeds.at;
     return TS_OK;
 }
 
@@ -188,7 +213,7 @@ static ts_status open_pass(ts_context *context, ts_graph *graph, const ts_pass_o
     *out = (ts_pass_call){ .context = context, .graph = graph };
     ts_status status = ts_graph_check(graph);
     if (status == TS_OK)
-        status = read_options(options, &out->options);
+        status = read_options(graph, options, &out->options);
     if (status != TS_OK && !context)
         return status;
     TS_TRY(ts_context_claim(context));

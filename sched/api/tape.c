@@ -33,6 +33,7 @@ static void free_tape(ts_tape *tape)
 {
     ts_lowering_release(tape->lowering);
     ts_free(tape->checkpoint.roots.at);
+    ts_free(tape->dropout_seeds.at);
     ts_free(tape->inputs.at);
     ts_free(tape);
 }

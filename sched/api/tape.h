@@ -24,6 +24,7 @@ struct ts_tape {
     /* The graph's part. */
     struct ts_lowering *lowering;
     ts_pass_options options;
+    TS_ARRAY(uint64_t) dropout_seeds; /* that the options point to */
     TS_ARRAY(ts_tensor) inputs; /* as the forward pass had them, in the order of the lowering's */
 };
 

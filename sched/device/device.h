@@ -2,6 +2,8 @@
 #ifndef TS_DEVICE_DEVICE_H
 #define TS_DEVICE_DEVICE_H
 
+#include <tilespill/context.h>
+
 #include "core/cache.h"
 #include "core/view.h"
 #include "host/site.h"
@@ -99,6 +101,12 @@ static inline ts_status ts_watch_poll(const ts_watch *watch)
     return watch->poll ? watch->poll(watch->user) : TS_OK;
 }
 
+/* Tells which stream the caller works on. Unset, that is the default one. */
+typedef struct ts_caller {
+    ts_stream_fn current_stream;
+    void *user;
+} ts_caller;
+
 /* TS_ERR_MEMORY from any of these means that a smaller plan may succeed. TS_ERR_DEVICE is final. */
 typedef struct ts_device_ops {
     /* Binds the calling thread to the device, and restores what it had. The pair does not nest. */
@@ -124,7 +132,8 @@ typedef struct ts_device_ops {
     ts_status (*launch)(ts_stream *stream, const ts_launch *launch);
     ts_status (*record)(ts_stream *stream, ts_event *event);
     ts_status (*wait)(ts_stream *stream, ts_event *event);
-    /* Makes every stream wait for what the caller has queued on the device's default stream. */
+    /* Makes every stream wait for what the caller has queued on its own. It may call the caller
+     * back, so it is only for the calling thread. */
     ts_status (*follow_caller)(ts_device *device);
     /* The CUstream on which the caller's own code can queue work, or NULL on the CPU. */
     void *(*native)(ts_stream *stream);
@@ -150,6 +159,7 @@ struct ts_device {
     ts_device_traits traits;
     ts_site site; /* of its worker and its pinned memory */
     ts_stream *streams[TS_STREAMS];
+    ts_caller caller;
     ts_watch watch;    /* the runner's, while it runs */
     ts_cache *kernels; /* what operations have prepared for tile shapes */
 };

@@ -11,12 +11,15 @@ static ts_status borrow(const ts_arena *arena, int64_t bytes, void **out)
     if (!*out)
         return ts_fail(TS_ERR_MEMORY, "the allocate callback refused %s on %s",
                        ts_bytes_label(bytes).text, arena->device->name);
-    if ((uintptr_t)*out % TS_SLOT_ALIGNMENT == 0)
-        return TS_OK;
+    /* A caching allocator lends memory that work on the caller's stream may still be using. */
     ts_status status =
-        ts_fail(TS_ERR_ARGUMENT, "the allocate callback returned %p; align its memory to %d bytes",
-                *out, TS_SLOT_ALIGNMENT);
-    lender->release(lender->user, lender->device, *out, (uint64_t)bytes);
+        (uintptr_t)*out % TS_SLOT_ALIGNMENT == 0
+            ? arena->device->ops->follow_caller(arena->device)
+            : ts_fail(TS_ERR_ARGUMENT,
+                      "the allocate callback returned %p; align its memory to %d bytes", *out,
+                      TS_SLOT_ALIGNMENT);
+    if (status != TS_OK)
+        lender->release(lender->user, lender->device, *out, (uint64_t)bytes);
     return status;
 }
 

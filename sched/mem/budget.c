@@ -37,3 +37,16 @@ int64_t ts_budget_resolve(ts_budget budget, int64_t available_bytes)
         step *= 2;
     return bytes / step * step;
 }
+
+int64_t ts_budget_steady(ts_recent_budgets *recent, int64_t bytes)
+{
+    int64_t least = INT64_MAX;
+    for (int i = 0; i < TS_RECENT_BUDGETS; i++)
+        if (recent->bytes[i] >= bytes - bytes / 16)
+            least = ts_min(least, recent->bytes[i]);
+    if (least <= bytes)
+        return least;
+    recent->bytes[recent->next] = bytes;
+    recent->next = (recent->next + 1) % TS_RECENT_BUDGETS;
+    return bytes;
+}

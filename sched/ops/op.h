@@ -57,8 +57,9 @@ typedef struct ts_tile_call {
     void *input_gradients[TS_MAX_INPUTS];
     void *workspace; /* aligned to TS_SLOT_ALIGNMENT */
     int64_t workspace_bytes;
-    uint64_t seed; /* the pass's */
-    ts_far *far;   /* for an operation that roams */
+    uint64_t seed;                 /* the pass's */
+    const uint64_t *dropout_seeds; /* likewise; may be NULL */
+    ts_far *far;                   /* for an operation that roams */
     ts_listed listed[TS_MAX_LISTED];
 } ts_tile_call;
 

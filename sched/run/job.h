@@ -18,8 +18,9 @@ typedef struct ts_job {
     ts_team *team;    /* that runs it together, and is listening; or NULL */
     ts_store *store;
     uint64_t seed;
-    ts_trace *trace;         /* may be NULL */
-    ts_progress_fn progress; /* may be NULL */
+    const uint64_t *dropout_seeds; /* may be NULL */
+    ts_trace *trace;               /* may be NULL */
+    ts_progress_fn progress;       /* may be NULL */
     void *user;
     bool times_devices;
     bool is_simulated; /* it has no memory and no team, and its devices only keep diaries */

@@ -94,6 +94,7 @@ static ts_status run_launch(const ts_job *job, int number, ts_device *device, co
         .workspace = data_of(job, refs[TS_REF_WORKSPACE]),
         .workspace_bytes = ts_step_ref_bytes(plan, refs[TS_REF_WORKSPACE]),
         .seed = job->seed,
+        .dropout_seeds = job->dropout_seeds,
     };
     ts_far_link link;
     if (step->ref_count > TS_REF_WHOLE) {

@@ -163,7 +163,6 @@ static ts_status issue_lap(shift *s, const ts_strand *strand)
 static ts_status issue(shift *s, const ts_strand *strands, int count)
 {
     ts_worker *worker = s->worker;
-    TS_TRY(worker->device->ops->follow_caller(worker->device));
     if (s->job->trace)
         TS_TRY(start_stopwatch(worker, s->job->trace));
     for (int i = 0; i < count; i++) {

@@ -2,6 +2,7 @@
  * match shows that tiles, devices and layouts do not matter, and that both passes have one mask. */
 #include <math.h>
 
+#include "api/context.h"
 #include "core/integer.h"
 #include "host/cpu.h"
 #include "ops/dropout/dropout.h"
@@ -28,7 +29,11 @@ static void random_case(void)
     m.options.training = !test_one_in(6);
     m.options.seed = (uint64_t)test_between(0, INT64_MAX - 1) * 3;
     model_node *x = model_input(&m, test_random_shape(3000));
-    for (int64_t layers = test_between(1, 2); layers > 0; layers--)
+    uint64_t seeds[] = { ~m.options.seed, m.options.seed / 5 };
+    int64_t layers = test_between(1, 2);
+    m.options.dropout_seeds = seeds;
+    m.options.dropout_seed_count = test_one_in(2) ? layers : 0;
+    for (; layers > 0; layers--)
         x = model_dropout(&m, x, probabilities[test_between(0, TS_COUNT(probabilities) - 1)]);
     model_output(&m, x);
     uint64_t tiles = model_check(&m, 0);
@@ -150,6 +155,53 @@ static void a_new_seed_reaches_a_plan_that_is_used_again(void **state)
     model_destroy(&m);
 }
 
+static void a_layers_own_seed_decides_its_mask_and_the_tape_keeps_it(void **state)
+{
+    (void)state;
+    test_seed(1);
+    uint64_t seeds[3] = { 0 };
+    model m = model_random_format(TS_FLOAT32);
+    m.options = (ts_pass_options){ .training = 1, .dropout_seeds = seeds, .dropout_seed_count = 3 };
+    model_node *x = model_input(&m, (ts_shape){ 2, { 9, 20 } });
+    model_dropout(&m, x, 0.5); /* it does not run, but it counts */
+    model_node *first = model_dropout(&m, x, 0.5);
+    model_node *second = model_dropout(&m, x, 0.5);
+    model_output(&m, first);
+    model_output(&m, second);
+    ts_context *context = test_context(1, 1 << 20);
+    int64_t plan_bytes = 0;
+    for (uint64_t step = 0; step < 3; step++) {
+        memcpy(seeds, (uint64_t[]){ step, 7, 6 + step }, sizeof seeds);
+        m.options.seed = step;
+        model_evaluate(&m);
+        model_bind(&m);
+        ts_pass_options options = model_options(&m);
+        ts_tape *tape;
+        assert_ok(ts_graph_forward(context, m.graph, &options, &tape));
+        memset(seeds, 0, sizeof seeds);
+        assert_ok(ts_graph_backward(context, m.graph, tape));
+        ts_tape_destroy(tape);
+
+        model_expect(&m, 0);
+        bool are_equal = true;
+        for (int64_t i = 0; i < x->value.count; i++)
+            are_equal &= first->value.values[i] == second->value.values[i];
+        assert_int_equal(are_equal, step == 1);
+        plan_bytes = step == 0 ? context->plan_bytes : plan_bytes;
+        assert_int_equal(context->plan_bytes, plan_bytes);
+    }
+
+    ts_pass_options options = model_options(&m);
+    options.dropout_seed_count = 2;
+    assert_fails(ts_graph_forward(context, m.graph, &options, NULL), TS_ERR_ARGUMENT,
+                 "dropout_seed_count is 2, but the graph has 3 dropout layers");
+    options = (ts_pass_options){ .struct_size = sizeof options, .dropout_seed_count = 3 };
+    assert_fails(ts_graph_plan(context, m.graph, &options), TS_ERR_ARGUMENT,
+                 "dropout_seeds is NULL");
+    ts_context_destroy(context);
+    model_destroy(&m);
+}
+
 /* No test can hold such a tensor, so this looks at what the kernels are given for its last tile. */
 static void positions_have_64_bits(void **state)
 {
@@ -198,6 +250,7 @@ int main(void)
         cmocka_unit_test(the_rate_is_the_probability_and_the_rest_is_scaled_up),
         cmocka_unit_test(seeds_layers_and_neighbours_are_unrelated),
         cmocka_unit_test(a_new_seed_reaches_a_plan_that_is_used_again),
+        cmocka_unit_test(a_layers_own_seed_decides_its_mask_and_the_tape_keeps_it),
         cmocka_unit_test(positions_have_64_bits),
         cmocka_unit_test(an_empty_input_gives_an_empty_result),
         cmocka_unit_test(a_bad_probability_is_named),

@@ -80,7 +80,7 @@ static void each_host_allocation_of_a_call_may_fail(void **state)
     ts_context *context = context_for(two_devices(), true);
     int failures = 0;
     for (int64_t nth = 1;; nth++) {
-        assert_ok(ts_context_trim(context));
+        assert_ok(ts_context_trim(context, TS_TRIM_ALL));
         ts_alloc_fail_at(nth);
         ts_status status = conv_case_backward(&subject, context);
         if (ts_alloc_fail_at(0) > 0)
@@ -156,7 +156,7 @@ static void a_refused_arena_is_planned_again_smaller(void **state)
     assert_true(test_report(context).replans > 0);
     assert_int_equal(test_report(context).peak_device_bytes, l.lent);
 
-    assert_ok(ts_context_trim(context));
+    assert_ok(ts_context_trim(context, TS_TRIM_ALL));
     assert_int_equal(l.lent, 0);
     l.limit = 100;
     assert_fails(conv_case_forward(&subject, context), TS_ERR_MEMORY, "no smaller plan fits");
@@ -216,7 +216,7 @@ static void fail_each(standin_call call, standin_failure failure, bool on_cudnn)
     ts_context *context = context_for(2, on_cudnn);
     for (int64_t nth = 1;; nth += 1 + nth / 4) {
         if (call == STANDIN_ALLOCATION)
-            assert_ok(ts_context_trim(context));
+            assert_ok(ts_context_trim(context, TS_TRIM_ALL));
         test_standins()->reset_counters();
         test_standins()->fail_nth(call, nth, failure);
         ts_status status = conv_case_backward(&subject, context);
@@ -269,7 +269,7 @@ static void a_stuck_device_meets_its_deadline(void **state)
 
     test_standins()->stall(true);
     assert_fails(conv_case_forward(&subject, context), TS_ERR_DEVICE, "cuda:");
-    assert_fails(ts_context_trim(context), TS_ERR_DEVICE, "cuda:");
+    assert_fails(ts_context_trim(context, TS_TRIM_ALL), TS_ERR_DEVICE, "cuda:");
     test_standins()->stall(false);
 
     for (int i = 0; i < 2; i++)
@@ -308,7 +308,7 @@ static int watch(void *user, uint64_t done, uint64_t total)
     w->out_of_order |= done < w->done || done > total || gettid() != w->thread;
     w->done = done;
     w->total = total;
-    w->nested = ts_context_trim(w->context);
+    w->nested = ts_context_trim(w->context, TS_TRIM_ALL);
     return done >= w->cancel_at;
 }
 

@@ -226,7 +226,7 @@ static void check_a_random_network(bool exact)
         double tolerance = exact ? 0 : 2e-4;
         m.floor = exact ? 0 : 2e-6 * largest;
         ts_context *context = model_random_context();
-        assert_ok(ts_context_trim(context));
+        assert_ok(ts_context_trim(context, TS_TRIM_ALL));
         double link = test_one_in(2) ? 1e7 : 1e10;
         for (int i = 0; i < context->devices.count; i++)
             context->devices.at[i]->traits.link_bytes_per_s = link;
@@ -269,7 +269,7 @@ static void check_a_deep_network(void)
     model_output(&m, layers[count - 1]);
     if (model_evaluate(&m) < 0x1p20) {
         ts_context *context = model_random_context();
-        assert_ok(ts_context_trim(context));
+        assert_ok(ts_context_trim(context, TS_TRIM_ALL));
         for (int i = 0; i < context->devices.count; i++)
             context->devices.at[i]->traits.link_bytes_per_s = 1e11;
         test_set_budget(context, 160 << 10);

@@ -85,7 +85,7 @@ static void the_default_budget_follows_free_memory(void **state)
 
     /* A nearly full GPU is left out, rather than shrinking the other's tiles. */
     const char *text;
-    assert_ok(ts_context_trim(context));
+    assert_ok(ts_context_trim(context, TS_TRIM_ALL));
     test_standins()->set_free_memory(0, 1024);
     assert_ok(conv_case_forward(&c, context));
     conv_case_expect_forward(&c);
@@ -139,7 +139,7 @@ static void caches_stay_bounded_over_many_shapes_and_trim_empties_the_ledger(voi
     }
     assert_int_equal(ts_alloc_live(), live);
 
-    assert_ok(ts_context_trim(context));
+    assert_ok(ts_context_trim(context, TS_TRIM_ALL));
     assert_int_equal(context->arenas[0].ledger.total, 0);
     assert_int_equal(ts_context_host_bytes(context), 0);
     ts_context_destroy(context);

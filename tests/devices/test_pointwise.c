@@ -9,6 +9,7 @@
 #include "support/direct.h"
 #include "support/model_pointwise.h"
 #include "support/model_probe.h"
+#include "support/model_reduce.h"
 #include "support/random.h"
 #include "support/shapes.h"
 
@@ -107,7 +108,9 @@ typedef enum activation {
     RELU,
     LEAKY_RELU,
     CLAMP,
+    HARDTANH,
     SIGMOID,
+    TANH,
     SILU,
     GELU,
     GELU_TANH,
@@ -121,7 +124,9 @@ static ts_value add_activation(ts_graph *graph, activation kind, ts_value x)
     case RELU:       return ts_graph_relu(graph, x);
     case LEAKY_RELU: return ts_graph_leaky_relu(graph, x, 0.5);
     case CLAMP:      return ts_graph_clamp(graph, x, -1, 6);
+    case HARDTANH:   return ts_graph_hardtanh(graph, x, -1, 6);
     case SIGMOID:    return ts_graph_sigmoid(graph, x);
+    case TANH:       return ts_graph_tanh(graph, x);
     case SILU:       return ts_graph_silu(graph, x);
     default:         return ts_graph_gelu(graph, x, kind == GELU_TANH);
     }
@@ -177,6 +182,9 @@ static void expect_accurate(activation kind, float at, float y, float slope)
     if (kind == SIGMOID) {
         expect_near(kind, at, y, gate, error * gate);
         expect_near(kind, at, slope, density, error * gate);
+    } else if (kind == TANH) {
+        expect_near(kind, at, y, tanh(x), error / 2 * fabs(tanh(x)));
+        expect_near(kind, at, slope, 1 / (cosh(x) * cosh(x)), error / 2);
     } else {
         expect_near(kind, at, y, x * gate, error * fabs(x * gate));
         expect_near(kind, at, slope, gate + x * density, error * (gate + fabs(x * density)));
@@ -206,10 +214,12 @@ static void expect_limit(activation kind, float x, float y, float slope)
         assert_true(isnan(slope) || kind < SIGMOID);
         return;
     }
-    double below = kind == LEAKY_RELU ? x / 2 : kind == CLAMP ? -1 : 0;
-    double above = kind == SIGMOID ? 1 : kind == CLAMP ? 6 : x;
+    bool clamps = kind == CLAMP || kind == HARDTANH;
+    bool saturates = kind == SIGMOID || kind == TANH;
+    double below = kind == LEAKY_RELU ? x / 2 : clamps || kind == TANH ? -1 : 0;
+    double above = saturates ? 1 : clamps ? 6 : x;
     double slope_below = kind == LEAKY_RELU ? 0.5 : 0;
-    double slope_above = kind == SIGMOID || kind == CLAMP ? 0 : 1;
+    double slope_above = saturates || clamps ? 0 : 1;
     expect_near(kind, x, y, x < 0 ? below : above, 0);
     expect_near(kind, x, slope, x < 0 ? slope_below : slope_above, 0);
 }
@@ -225,6 +235,41 @@ static void huge_arguments_reach_the_limits_and_nan_passes(void **state)
         sample(kind, x, TS_COUNT(x), expect_limit);
 }
 
+/* In 16 bits, the outputs at these bounds are rounded to just inside them. */
+static void hardtanh_passes_no_gradient_at_bounds_that_get_rounded(void **state)
+{
+    (void)state;
+    for (ts_dtype dtype = TS_FLOAT16; dtype <= TS_BFLOAT16; dtype++) {
+        test_seed(1);
+        model m = { .dtype = dtype };
+        model_node *x = probe_input(&m, (ts_shape){ 2, { 7, 30 } }, 3);
+        probe_check(&m, model_hardtanh(&m, x, -1.0001, 2.0001), 0);
+    }
+}
+
+static void nothing_is_saved_or_run_backward_for_what_is_detached(void **state)
+{
+    (void)state;
+    test_seed(1);
+    model m = { 0 };
+    model_node *x = model_input(&m, (ts_shape){ 2, { 40, 50 } });
+    model_node *square = model_multiply(&m, x, x);
+    model_output(
+        &m, model_add_values(&m, x, model_sum_all(&m, model_detach(&m, model_relu(&m, square)))));
+    model_evaluate(&m);
+    ts_context *context = test_context(1, 0);
+    ts_report report;
+
+    assert_ok(model_run(&m, context, &report));
+
+    model_expect(&m, 0);
+    assert_int_equal(report.saved_bytes, 0);
+    assert_int_equal(report.recomputed_stages, 0);
+    assert_int_equal(test_report(context).stages, 1);
+    ts_context_destroy(context);
+    model_destroy(&m);
+}
+
 static void bad_arguments_are_named(void **state)
 {
     (void)state;
@@ -237,6 +282,7 @@ static void bad_arguments_are_named(void **state)
     test_expect_no_layer(ts_graph_leaky_relu(graph, x, 1e39), "negative_slope is 1e+39");
     test_expect_no_layer(ts_graph_clamp(graph, x, 2, 1), "low is 2 and high is 1");
     test_expect_no_layer(ts_graph_clamp(graph, x, 0, NAN), "high is nan");
+    test_expect_no_layer(ts_graph_hardtanh(graph, x, 2, 1), "hardtanh: low is 2 and high is 1");
     assert_int_equal(ts_graph_add(graph, x, TS_VALUE_NONE), TS_VALUE_FAILED);
     test_expect_no_shape(graph, ts_graph_multiply(graph, x, row), "first is 2x3x4 and second is 3");
     ts_graph_destroy(graph);
@@ -263,6 +309,8 @@ int main(void)
         seeded_test(either_input_broadcasts_along_any_axes),
         cmocka_unit_test(large_tiles_broadcast),
         cmocka_unit_test(empty_inputs_give_empty_results_and_zero_gradients),
+        cmocka_unit_test(hardtanh_passes_no_gradient_at_bounds_that_get_rounded),
+        cmocka_unit_test(nothing_is_saved_or_run_backward_for_what_is_detached),
         cmocka_unit_test(bad_arguments_are_named),
         cmocka_unit_test(a_result_past_the_limit_is_refused),
     };

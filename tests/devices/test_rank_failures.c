@@ -112,6 +112,26 @@ static ts_status convolve_unlike(test_rank *rank, void *user)
     return ts_conv_forward(rank->context, &options, &input, &weight, NULL, &output);
 }
 
+static ts_status drop_out(test_rank *rank, void *user)
+{
+    uint64_t seed = rank->number == CULPRIT ? *(const uint64_t *)user : 1;
+    float numbers[2][8] = { 0 };
+    ts_tensor tensors[2] = { TS_TENSOR_INIT, TS_TENSOR_INIT };
+    for (int i = 0; i < 2; i++)
+        TS_TRY(ts_tensor_describe(numbers[i], TS_FLOAT32, 1, (int64_t[]){ 8 }, TS_CHANNELS_FIRST,
+                                  &tensors[i]));
+    ts_graph *graph;
+    TS_TRY(ts_graph_create(&graph));
+    ts_value x = ts_graph_parameter(graph, "x", &tensors[0], NULL);
+    ts_status status = ts_graph_bind(graph, ts_graph_dropout(graph, x, 0.5), &tensors[1], NULL);
+    ts_pass_options options = { sizeof options, .training = 1, .dropout_seeds = &seed,
+                                .dropout_seed_count = 1 };
+    if (status == TS_OK)
+        status = ts_graph_forward(rank->context, graph, &options, NULL);
+    ts_graph_destroy(graph);
+    return status;
+}
+
 static void ranks_that_disagree_are_told_how(void **state)
 {
     (void)state;
@@ -122,6 +142,9 @@ static void ranks_that_disagree_are_told_how(void **state)
     assert_fails(test_ranks_run(&s.ranks, convolve_unlike, &(unlike){ 6, 1 }), TS_ERR_ARGUMENT,
                  "ranks 0 and 1 disagree on the layers, or their options");
     assert_ok(test_ranks_run(&s.ranks, convolve_unlike, &(unlike){ 6, 0 }));
+    assert_fails(test_ranks_run(&s.ranks, drop_out, &(uint64_t){ 2 }), TS_ERR_ARGUMENT,
+                 "ranks 0 and 1 disagree on dropout_seeds");
+    assert_ok(test_ranks_run(&s.ranks, drop_out, &(uint64_t){ 1 }));
     clear_scene();
 }
 
@@ -194,7 +217,7 @@ static void a_failed_allocation_anywhere_leaves_no_rank_waiting(void **state)
     int failures = 0;
     for (int64_t nth = 1;; nth += 1 + nth / 24) {
         for (int r = 0; r < RANKS; r++)
-            assert_ok(ts_context_trim(s.ranks.at[r].context));
+            assert_ok(ts_context_trim(s.ranks.at[r].context, TS_TRIM_ALL));
         ts_alloc_fail_at(nth);
         ts_status status = model_team_run(&s.team);
         if (ts_alloc_fail_at(0) > 0)

@@ -112,7 +112,7 @@ static void a_lone_convolution_in_place_copies_no_features(void **state)
     model_output(&n.m, n.y);
     model_evaluate(&n.m);
     uint64_t output_bytes = (uint64_t)n.y->value.count * sizeof(float);
-    assert_ok(ts_context_trim(n.rig.context));
+    assert_ok(ts_context_trim(n.rig.context, TS_TRIM_ALL));
 
     assert_ok(infer(&n, output_bytes / 8));
     ts_report folded = test_report(n.rig.context);

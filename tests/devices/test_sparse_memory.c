@@ -142,7 +142,7 @@ static void running_out_of_device_memory_midway_plans_again(void **state)
     for (standin_call call = 0; call < STANDIN_CALLS; call++) {
         standin_counters counters = { .injected_failures = 1 };
         for (int64_t nth = 1; counters.injected_failures > 0; nth += 1 + nth / 2) {
-            assert_ok(ts_context_trim(context));
+            assert_ok(ts_context_trim(context, TS_TRIM_ALL));
             test_standins()->reset_counters();
             test_standins()->fail_nth(call, nth, STANDIN_OUT_OF_MEMORY);
             ts_status status = sparse_step_run(&step, context);

@@ -1,4 +1,6 @@
 /* Sparse layers among others in one graph, and what a graph and its tapes do with pairs. */
+#include "api/graph.h"
+#include "api/lowering.h"
 #include "support/check.h"
 #include "support/devices.h"
 #include "support/model_arrange.h"
@@ -119,6 +121,29 @@ static void check_unet(bool exact)
         unet_expect(&u);
     }
     unet_destroy(&u);
+}
+
+static void rows_keep_their_spatial_order_through_detach(void **state)
+{
+    (void)state;
+    test_seed(1);
+    sparse_rig rig = roomy_rig();
+    sparse_voxels voxels = sparse_voxels_create(&rig, sparse_surface(150), NULL);
+    sparse_pairs pairs = sparse_pairs_create(&rig, sparse_submanifold(3), &voxels);
+    model m = { 0 };
+    model_node *x = model_input(&m, (ts_shape){ 2, { 150, 2 } });
+    sparse_link link = sparse_model_link(&m, &pairs);
+    model_node *detached = model_detach(&m, sparse_model_conv_layer(&m, x, link, 3));
+    model_output(&m, sparse_model_conv_layer(&m, detached, link, 2));
+    model_evaluate(&m);
+
+    model_run_in_a_random_budget(&m, model_random_context());
+
+    model_expect(&m, 0);
+    assert_true(m.graph->lowering->spatial.at[detached->id].is_native);
+    model_destroy(&m);
+    sparse_pairs_destroy(&pairs);
+    sparse_voxels_destroy(&voxels);
 }
 
 static void ranks_keep_their_share_of_the_features_and_send_few_rows(void **state)
@@ -332,6 +357,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         seeded_test(a_unet_with_frozen_statistics_matches_exactly),
         seeded_test(a_unet_in_training_matches_and_updates_its_statistics),
+        cmocka_unit_test(rows_keep_their_spatial_order_through_detach),
         cmocka_unit_test(ranks_keep_their_share_of_the_features_and_send_few_rows),
         cmocka_unit_test(ranks_gather_from_their_disks_and_their_loans),
         cmocka_unit_test(other_layers_see_rows_in_the_order_of_their_voxels),

@@ -55,7 +55,7 @@ static void two_forward_passes_of_other_shapes_wait_for_their_backward_passes(vo
         assert_ok(ts_graph_forward(context, models[0].graph, NULL, &tapes[i]));
         assert_true(test_report(context).saved_bytes > 0);
     }
-    assert_ok(ts_context_trim(context));
+    assert_ok(ts_context_trim(context, TS_TRIM_ALL));
 
     for (int i = 0; i < 2; i++) {
         lend(&models[i], &models[0]); /* which spoils the outputs, as an edit in place would */
@@ -110,6 +110,87 @@ static void gradients_may_be_bound_after_the_forward_pass(void **state)
     model_destroy(&m);
 }
 
+/* Some outputs lose their gradients, or their memory too, and so do some inputs. */
+static void drop_gradients(model *m)
+{
+    int left = 0;
+    for (int n = 0; n < m->count; n++)
+        left += m->nodes[n]->is_output;
+    for (int n = 0; n < m->count; n++) {
+        model_node *node = m->nodes[n];
+        if (node->is_output ? left == 1 || test_one_in(2) : node->reference || !test_one_in(3))
+            continue;
+        left -= node->is_output;
+        bool keeps_tensor = !node->is_output || test_one_in(2);
+        node->is_output = node->wants_gradient = false;
+        assert_ok(
+            ts_graph_bind(m->graph, node->id, keeps_tensor ? &node->value.tensor : NULL, NULL));
+    }
+}
+
+static void check_fewer_gradients(void)
+{
+    model m = model_random_format(TS_FLOAT32);
+    model_random_network(&m, true);
+    for (int n = 0; n < m.count; n++)
+        if (m.nodes[n]->reference && test_one_in(5))
+            model_output(&m, m.nodes[n]);
+    if (model_evaluate(&m) < 0x1p20) {
+        ts_context *context = model_random_context();
+        model_run_in_a_random_budget(&m, context);
+        model_bind(&m);
+        ts_tape *tape;
+        assert_ok(ts_graph_forward(context, m.graph, NULL, &tape));
+
+        drop_gradients(&m);
+        assert_ok(ts_graph_backward(context, m.graph, tape));
+
+        model_evaluate(&m);
+        expect_gradients(&m);
+        ts_tape_destroy(tape);
+    }
+    model_destroy(&m);
+}
+
+static void a_backward_pass_may_have_fewer_gradients_than_its_forward_pass(void **state)
+{
+    (void)state;
+    test_for_seeds(test_on_cuda() ? 10 : 40, check_fewer_gradients);
+}
+
+static void a_tape_remembers_its_inputs_while_the_graph_has_others(void **state)
+{
+    (void)state;
+    model models[3] = { two_blocks(1, 33), two_blocks(2, 20), two_blocks(3, 7) };
+    ts_graph *graph = models[0].graph;
+    ts_context *context = test_context(1, 4 * BUDGET);
+    ts_tape *tapes[2];
+    for (int i = 0; i < 2; i++) {
+        lend(&models[i], &models[0]);
+        assert_ok(ts_graph_forward(context, graph, NULL, &tapes[i]));
+    }
+    lend(&models[2], &models[0]);
+    assert_ok(ts_graph_forward(context, graph, NULL, NULL));
+
+    for (int i = 1; i >= 0; i--) {
+        for (int n = 0; n < models[i].count; n++) {
+            const model_node *node = models[i].nodes[n];
+            const ts_tensor *other = i ? &models[2].nodes[n]->value.tensor : NULL;
+            if (node->is_output || !node->reference)
+                assert_ok(
+                    ts_graph_bind(graph, node->id, other,
+                                  node->is_output ? &node->given.tensor : &node->gradient.tensor));
+        }
+        assert_ok(ts_graph_backward(context, graph, tapes[i]));
+        assert_int_equal(test_report(context).recomputed_stages, 0);
+        expect_gradients(&models[i]);
+        ts_tape_destroy(tapes[i]);
+    }
+    ts_context_destroy(context);
+    for (int i = 0; i < 3; i++)
+        model_destroy(&models[i]);
+}
+
 static void a_backward_pass_makes_do_with_less_memory_than_its_forward_pass_had(void **state)
 {
     (void)state;
@@ -146,7 +227,7 @@ static void forward_passes_whose_tapes_are_dropped_keep_memory_flat(void **state
     assert_int_equal(test_report(context).peak_host_bytes, early.peak_host_bytes);
     assert_int_equal(test_report(context).peak_device_bytes, early.peak_device_bytes);
     assert_int_equal(ts_alloc_live(), allocations);
-    assert_ok(ts_context_trim(context));
+    assert_ok(ts_context_trim(context, TS_TRIM_ALL));
     assert_int_equal(ts_context_host_bytes(context), 0);
     ts_context_destroy(context);
     model_destroy(&m);
@@ -260,7 +341,7 @@ static void any_host_allocation_of_a_step_may_fail(void **state)
     int failures = 0;
     /* The stand-ins take long to make their plans again, so there a share is tried. */
     for (int64_t nth = 1;; nth += test_on_cuda() ? 61 : 1) {
-        assert_ok(ts_context_trim(context));
+        assert_ok(ts_context_trim(context, TS_TRIM_ALL));
         model_bind(&m);
         assert_int_equal(ts_graph_name(m.graph, 1, "lowered again"), 1);
         ts_alloc_fail_at(nth);
@@ -289,7 +370,7 @@ static void a_gpu_that_runs_out_in_either_pass_still_gives_the_gradients(void **
     for (standin_call call = STANDIN_ALLOCATION; call < STANDIN_CALLS; call++)
         for (int64_t nth = 1; nth < (call == STANDIN_ALLOCATION ? 4 : 40); nth += 1 + nth / 3) {
             if (call == STANDIN_ALLOCATION)
-                assert_ok(ts_context_trim(context));
+                assert_ok(ts_context_trim(context, TS_TRIM_ALL));
             test_standins()->fail_nth(call, nth, STANDIN_OUT_OF_MEMORY);
             assert_ok(model_run(&m, context, NULL));
             test_standins()->restore();
@@ -388,6 +469,8 @@ int main(void)
         cmocka_unit_test(two_forward_passes_of_other_shapes_wait_for_their_backward_passes),
         cmocka_unit_test(a_second_backward_pass_computes_again_what_the_first_used_up),
         cmocka_unit_test(gradients_may_be_bound_after_the_forward_pass),
+        seeded_test(a_backward_pass_may_have_fewer_gradients_than_its_forward_pass),
+        cmocka_unit_test(a_tape_remembers_its_inputs_while_the_graph_has_others),
         cmocka_unit_test(a_backward_pass_makes_do_with_less_memory_than_its_forward_pass_had),
         cmocka_unit_test(forward_passes_whose_tapes_are_dropped_keep_memory_flat),
         cmocka_unit_test(a_waiting_tape_holds_no_more_than_it_needs_and_errors_name_it),

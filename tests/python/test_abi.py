@@ -34,7 +34,7 @@ STRUCTS = {
     "ts_pairs_info": abi.PairsInfo,
 }
 ENUMS = [abi.Status, abi.Dtype, abi.Layout, abi.Memory, abi.Format, abi.ResizeMode, abi.PadMode]
-ENUMS += [abi.VoxelReduction, abi.PairsKind, abi.Sharing]
+ENUMS += [abi.VoxelReduction, abi.PairsKind, abi.Sharing, abi.Trim]
 SCALARS = {
     ctypes.c_int32: "int32_t",
     ctypes.c_int64: "int64_t",

@@ -1,6 +1,6 @@
 """Arrays and options cross into C intact, and those that cannot are refused."""
 
-import sys
+from collections import namedtuple
 from types import SimpleNamespace
 
 import numpy as np
@@ -153,24 +153,25 @@ def test_a_read_only_result_is_refused(context):
         conv_forward(context, X, W, output=y)
 
 
-def test_a_cuda_tensor_names_its_gpu_and_waits_for_its_stream(monkeypatch):
-    waited = []
-    cuda = SimpleNamespace(
-        current_stream=lambda index: SimpleNamespace(synchronize=lambda: waited.append(index))
-    )
-    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda))
-    x = SimpleNamespace(
-        data_ptr=lambda: 0x7F0000000100,
-        dtype="torch.bfloat16",
-        layout="torch.strided",
-        device=SimpleNamespace(type="cuda", index=3),
-        shape=(2, 5, 7),
-        stride=lambda: (35, 1, 5),
-        is_neg=lambda: False,
-    )
+def test_a_cuda_tensor_names_its_gpu_and_has_its_own_address():
+    def describe(address):
+        x = SimpleNamespace(
+            data_ptr=lambda: address,
+            dtype="torch.bfloat16",
+            layout="torch.strided",
+            device=namedtuple("device", "type index")("cuda", 3),
+            shape=(2, 5, 7),
+            stride=lambda: (35, 1, 5),
+            is_neg=lambda: False,
+        )
+        return tensor.describe("input", x)
 
-    (seen,) = tensor.describe_operands({"input": x}, {})
+    seen, other = describe(0x7F0000000100), describe(0x7F0000000200)
 
-    assert (seen.memory, seen.ordinal, waited) == (abi.Memory.MEMORY_CUDA, 3, [3])
-    assert (seen.data, seen.dtype) == (0x7F0000000100, abi.Dtype.BFLOAT16)
+    assert (seen.memory, seen.ordinal) == (abi.Memory.MEMORY_CUDA, 3)
+    assert (seen.data, other.data, seen.dtype) == (
+        0x7F0000000100,
+        0x7F0000000200,
+        abi.Dtype.BFLOAT16,
+    )
     assert (seen.shape[: seen.rank], seen.strides[: seen.rank]) == ([2, 5, 7], [35, 1, 5])

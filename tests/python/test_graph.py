@@ -172,6 +172,9 @@ def test_the_pass_options_reach_the_library(context):
     assert (output() == x).all()
     assert (output(training=True, seed=2**64 - 1) == output(training=True, seed=2**64 - 1)).all()
     assert (output(training=True, seed=1) != output(training=True, seed=2**32 + 1)).any()
+    own = output(training=True, dropout_seeds=(2**64 - 1,))
+    assert (output(training=True, dropout_seeds=[2**64 - 1], seed=5) == own).all()
+    assert (output(training=True, dropout_seeds=(2**32 - 1,)) != own).any()
 
 
 def test_a_message_names_the_layer():
@@ -203,6 +206,9 @@ def test_a_message_names_the_layer():
         (lambda g, x: g.bind(g.relu(x), np.broadcast_to(np.float32(0), SHAPE)), "read-only"),
         (lambda g, x: g.plan(Context(), PassOptions(precision="float64")), "bfloat16"),
         (lambda g, x: g.plan(Context(), PassOptions(seed=-1)), "seed"),
+        (lambda g, x: g.plan(Context(), PassOptions(dropout_seeds=[2**64])), "dropout_seeds"),
+        (lambda g, x: g.plan(Context(), PassOptions(dropout_seeds=[1])), "0 dropout layers"),
+        (lambda g, x: (g.close(), g.bind(x)), "graph is closed"),
         (lambda g, x: (g.close(), g.relu(x)), "graph is closed"),
     ],
 )
@@ -234,6 +240,40 @@ def test_read_only_running_statistics_are_refused_only_when_they_would_be_writte
     bound.graph.forward(context)
     with pytest.raises(tilespill.ArgumentError, match="read-only"):
         bound.graph.forward(context, TRAINING)
+
+
+def test_arrays_that_are_not_kept_go_with_the_callers_references(context):
+    graph, replaced = Graph(), integers()
+    x, dx, y, dy = integers(), integers(), integers(), np.ones(SHAPE, np.float32)
+    w, dw = np.full((), 2, np.float32), np.zeros((), np.float32)
+    source = graph.parameter(replaced)
+    graph.bind(source, x, dx, keep=False)
+    graph.bind(graph.multiply(source, graph.parameter(w, dw, keep=False)), y, dy, keep=False)
+    tape = graph.forward(context, save=True)
+    graph.backward(context, tape)
+    assert (y == 2 * x).all()
+    assert (dx == 2).all()
+    assert dw == x.sum()
+
+    references = [weakref.ref(array) for array in (replaced, x, dx, y, dy, w, dw)]
+    del replaced, x, dx, y, dy, w, dw
+
+    assert all(reference() is None for reference in references)
+
+
+def test_a_read_only_statistic_is_refused_even_if_it_is_not_kept(context):
+    graph, y = Graph(), integers()
+    mean, variance = np.broadcast_to(np.float32(0), 8), np.ones(8, np.float32)
+    running = [graph.parameter(array, keep=False) for array in (mean, variance)]
+    graph.bind(graph.batch_norm(graph.parameter(integers()), None, None, *running), y)
+
+    with pytest.raises(tilespill.ArgumentError, match="read-only"):
+        graph.forward(context, TRAINING)
+
+    mean = mean.copy()
+    graph.bind(running[0], mean, keep=False)
+    graph.forward(context, TRAINING)
+    assert mean.any()
 
 
 def test_threads_that_share_a_graph_take_turns():

@@ -111,6 +111,11 @@ CASES = {
     ),
     "clamp": Case([IMAGE], lambda g, x: g.clamp(x, -0.5, 1), lambda F, x: x.clamp(-0.5, 1)),
     "clamp above": Case([IMAGE], lambda g, x: g.clamp(x, high=1), lambda F, x: x.clamp(max=1)),
+    "hardtanh": Case(
+        [IMAGE], lambda g, x: g.hardtanh(x, -0.5, 1), lambda F, x: F.hardtanh(x, -0.5, 1)
+    ),
+    "tanh": Case([IMAGE], lambda g, x: g.tanh(x), lambda F, x: x.tanh()),
+    "detach": Case([IMAGE], lambda g, x: g.multiply(x, g.detach(x)), lambda F, x: x * x.detach()),
     "sigmoid": Case([IMAGE], lambda g, x: g.sigmoid(x), lambda F, x: x.sigmoid()),
     "silu": Case([VOLUME], lambda g, x: g.silu(x), lambda F, x: F.silu(x)),
     "gelu": Case([IMAGE], lambda g, x: g.gelu(x), lambda F, x: F.gelu(x)),

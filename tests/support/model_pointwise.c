@@ -46,6 +46,23 @@ static point clamp_at(double x, const function *f)
     return (point){ fmin(fmax(x, f->first), f->second), x >= f->first && x <= f->second };
 }
 
+static point hardtanh_at(double x, const function *f)
+{
+    return (point){ clamp_at(x, f).value, x > f->first && x < f->second };
+}
+
+static point detach_at(double x, const function *f)
+{
+    (void)f;
+    return (point){ x, 0 };
+}
+
+static point tanh_at(double x, const function *f)
+{
+    (void)f;
+    return (point){ tanh(x), 1 / (cosh(x) * cosh(x)) };
+}
+
 static point sigmoid_at(double x, const function *f)
 {
     (void)f;
@@ -89,6 +106,22 @@ model_node *model_clamp(model *m, model_node *x, double low, double high)
 {
     return add_function(m, ts_graph_clamp(m->graph, x->id, low, high), x,
                         (function){ clamp_at, low, high });
+}
+
+model_node *model_hardtanh(model *m, model_node *x, double low, double high)
+{
+    return add_function(m, ts_graph_hardtanh(m->graph, x->id, low, high), x,
+                        (function){ hardtanh_at, low, high });
+}
+
+model_node *model_detach(model *m, model_node *x)
+{
+    return add_function(m, ts_graph_detach(m->graph, x->id), x, (function){ .at = detach_at });
+}
+
+model_node *model_tanh(model *m, model_node *x)
+{
+    return add_function(m, ts_graph_tanh(m->graph, x->id), x, (function){ .at = tanh_at });
 }
 
 model_node *model_sigmoid(model *m, model_node *x)
@@ -181,12 +214,22 @@ static uint64_t split_mix(uint64_t state, uint64_t index)
     return z ^ (z >> 31);
 }
 
+static uint64_t dropout_start(const model *m, const model_node *node)
+{
+    if (m->options.dropout_seed_count == 0)
+        return split_mix(split_mix(m->options.seed, 1), (uint64_t)node->id);
+    int earlier = 0;
+    for (int n = 0; n < m->count && m->nodes[n] != node; n++)
+        earlier += m->nodes[n]->reference == node->reference;
+    return split_mix(split_mix(m->options.dropout_seeds[earlier], 1), 0);
+}
+
 static double dropout_factor(const model *m, const model_node *node, int64_t index)
 {
     double probability = *(const double *)node->settings;
     if (!m->options.training)
         return 1;
-    uint64_t start = split_mix(split_mix(m->options.seed, 1), (uint64_t)node->id);
+    uint64_t start = dropout_start(m, node);
     double uniform = ldexp((double)(split_mix(start, (uint64_t)index) >> 11), -53);
     return uniform < probability ? 0 : 1 / (1 - probability);
 }
@@ -239,13 +282,15 @@ static model_node *random_kinked(model *m, model_node *x)
         return model_leaky_relu(m, x, (double)test_between(-2, 2));
     double low = test_one_in(4) ? -INFINITY : (double)test_between(-2, 0);
     double high = test_one_in(4) ? INFINITY : (double)test_between(0, 6);
-    return model_clamp(m, x, low, high);
+    return test_one_in(2) ? model_clamp(m, x, low, high) : model_hardtanh(m, x, low, high);
 }
 
 static model_node *random_smooth(model *m, model_node *x)
 {
     if (test_one_in(2))
         return model_gelu(m, x, test_one_in(2));
+    if (test_one_in(3))
+        return model_tanh(m, x);
     return test_one_in(2) ? model_sigmoid(m, x) : model_silu(m, x);
 }
 
@@ -253,6 +298,8 @@ model_node *model_random_pointwise(model *m, model_node *x, bool exact)
 {
     if (test_one_in(8))
         return model_dropout(m, x, exact ? 0.5 : 0.2);
+    if (test_one_in(10))
+        return test_one_in(3) ? model_detach(m, x) : model_add_values(m, x, model_detach(m, x));
     if (test_one_in(3))
         return random_binary(m, x, exact);
     return exact ? random_kinked(m, x) : random_smooth(m, x);

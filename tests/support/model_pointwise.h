@@ -7,9 +7,12 @@
 model_node *model_relu(model *m, model_node *x);
 model_node *model_leaky_relu(model *m, model_node *x, double slope);
 model_node *model_clamp(model *m, model_node *x, double low, double high);
+model_node *model_hardtanh(model *m, model_node *x, double low, double high);
 model_node *model_sigmoid(model *m, model_node *x);
+model_node *model_tanh(model *m, model_node *x);
 model_node *model_silu(model *m, model_node *x);
 model_node *model_gelu(model *m, model_node *x, bool approximate);
+model_node *model_detach(model *m, model_node *x);
 model_node *model_add_values(model *m, model_node *a, model_node *b);
 model_node *model_multiply(model *m, model_node *a, model_node *b);
 model_node *model_dropout(model *m, model_node *x, double probability);

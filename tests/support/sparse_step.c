@@ -107,7 +107,7 @@ void sparse_fail_allocations(int64_t voxels, int64_t interval)
     model_evaluate(&step.m);
     ts_context *context = test_context(1, (64 << 10) + 16 * (uint64_t)voxels);
     assert_ok(sparse_step_run(&step, context));
-    assert_ok(ts_context_trim(context));
+    assert_ok(ts_context_trim(context, TS_TRIM_ALL));
     int64_t held = ts_context_host_bytes(context);
 
     int failures = 0;
@@ -123,13 +123,13 @@ void sparse_fail_allocations(int64_t voxels, int64_t interval)
         else
             assert_fails(status, TS_ERR_MEMORY, "cannot allocate");
         failures += status != TS_OK;
-        assert_ok(ts_context_trim(context));
+        assert_ok(ts_context_trim(context, TS_TRIM_ALL));
         assert_int_equal(ts_context_host_bytes(context), held);
         assert_int_equal(ts_context_device_bytes(context, 0), 0);
 
         assert_ok(sparse_step_run(&step, context));
         model_expect(&step.m, 0);
-        assert_ok(ts_context_trim(context));
+        assert_ok(ts_context_trim(context, TS_TRIM_ALL));
     }
     assert_true(failures > 5);
     model_expect(&step.m, 0);

@@ -82,7 +82,7 @@ static void warm_up(ts_context *context)
         conv_plain((ts_shape){ 4, { 1, 8, 96, 96 } }, (ts_shape){ 4, { 8, 8, 3, 3 } }, 1, 1), NULL);
     conv_case_check(&c, context);
     conv_case_destroy(&c);
-    assert_ok(ts_context_trim(context));
+    assert_ok(ts_context_trim(context, TS_TRIM_ALL));
     malloc_trim(0);
 }
 

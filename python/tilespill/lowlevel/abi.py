@@ -61,6 +61,11 @@ class Sharing(IntEnum):
     SHARE_WEIGHTS = 1
 
 
+class Trim(IntEnum):
+    TRIM_ALL = 0
+    TRIM_DEVICE = 1
+
+
 class Format(IntEnum):
     FORMAT_TEXT = 0
     FORMAT_JSON = 1
@@ -93,6 +98,8 @@ class PairsKind(IntEnum):
 ProgressFn = CFUNCTYPE(c_int, pointer, c_uint64, c_uint64)
 AllocateFn = CFUNCTYPE(pointer, pointer, c_int32, c_uint64)
 ReleaseFn = CFUNCTYPE(None, pointer, c_int32, pointer, c_uint64)
+IdleFn = CFUNCTYPE(c_uint64, pointer, c_int32)
+StreamFn = CFUNCTYPE(c_int, pointer, c_int32, POINTER(pointer))
 
 
 class Growable(ctypes.Structure):
@@ -144,6 +151,8 @@ class ContextOptions(Growable):
         ("spill_directory", c_char_p),
         ("ranks", pointer),
         ("sharing", c_int64),
+        ("current_stream", StreamFn),
+        ("idle_bytes", IdleFn),
     )
 
 
@@ -189,6 +198,8 @@ class PassOptions(Growable):
         ("training", c_int32),
         ("precision", c_int32),
         ("seed", c_uint64),
+        ("dropout_seeds", POINTER(c_uint64)),
+        ("dropout_seed_count", c_int64),
     )
 
 
@@ -348,7 +359,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "ts_tensor_describe": (c_int, pointer, c_int, c_int32, POINTER(c_int64), c_int, _tensor),
     "ts_budget_parse": (c_int, c_char_p, POINTER(Budget)),
     "ts_context_create": (c_int, POINTER(ContextOptions), POINTER(pointer)),
-    "ts_context_trim": (c_int, pointer),
+    "ts_context_trim": (c_int, pointer, c_int),
     "ts_context_destroy": (None, pointer),
     "ts_context_agree": (c_int, pointer, c_int, c_char_p),
     "ts_ranks_create_threads": (c_int, c_int32, _out),
@@ -389,9 +400,12 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "ts_graph_relu": _layer,
     "ts_graph_leaky_relu": (*_layer, c_double),
     "ts_graph_clamp": (*_layer, c_double, c_double),
+    "ts_graph_hardtanh": (*_layer, c_double, c_double),
     "ts_graph_sigmoid": _layer,
+    "ts_graph_tanh": _layer,
     "ts_graph_silu": _layer,
     "ts_graph_gelu": (*_layer, c_int32),
+    "ts_graph_detach": _layer,
     "ts_graph_add": (*_layer, _value),
     "ts_graph_multiply": (*_layer, _value),
     "ts_graph_dropout": (*_layer, c_double),

@@ -1,6 +1,7 @@
 """Carries exceptions from Python callbacks, and from Ctrl-C, across the C library."""
 
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ from tilespill.lowlevel import abi
 Progress: TypeAlias = Callable[[int, int], object]
 Allocate: TypeAlias = Callable[[int, int], int | None]
 Release: TypeAlias = Callable[[int, int, int], object]
+IdleBytes: TypeAlias = Callable[[int], int]
+CurrentStream: TypeAlias = Callable[[int], int]
 
 
 class Trap:
@@ -55,7 +58,12 @@ class Callbacks:
     """A context's C function pointers. They must outlive it."""
 
     def __init__(
-        self, progress: Progress | None, allocate: Allocate | None, release: Release | None
+        self,
+        progress: Progress | None,
+        allocate: Allocate | None,
+        release: Release | None,
+        idle_bytes: IdleBytes | None,
+        current_stream: CurrentStream | None,
     ) -> None:
         # The closures hold the trap and not self: no cycle delays the freeing of a context.
         self.trap = trap = Trap()
@@ -72,12 +80,31 @@ class Callbacks:
             if release:
                 trap.call(release, device, address, size)
 
+        def on_idle_bytes(_: int | None, device: int) -> int:
+            return trap.call(_ask, "idle_bytes", idle_bytes, device) or 0
+
+        def on_current_stream(_: int | None, ordinal: int, out: Any) -> int:
+            out[0] = trap.call(_ask, "current_stream", current_stream or _pytorchs_stream, ordinal)
+            return trap.caught is not None
+
         # Progress is always followed, since that is how Ctrl-C stops a call.
         self.progress = abi.ProgressFn(on_progress)
         self.allocate = abi.AllocateFn(on_allocate) if allocate else abi.AllocateFn()
         self.release = abi.ReleaseFn(on_release) if release else abi.ReleaseFn()
+        self.idle_bytes = abi.IdleFn(on_idle_bytes) if idle_bytes else abi.IdleFn()
+        self.current_stream = abi.StreamFn(on_current_stream)
 
 
 def _lend(allocate: Allocate, device: int, size: int) -> int | None:
     address = allocate(device, size)
     return None if address is None else abi.integer("the lent address", address, least=0)
+
+
+def _ask(name: str, callback: Callable[[int], int], device: int) -> int:
+    return abi.integer(f"the result of {name}", callback(device), least=0)
+
+
+def _pytorchs_stream(ordinal: int) -> int:
+    """The default stream, unless PyTorch is at work on GPUs."""
+    cuda = sys.modules.get("torch.cuda")
+    return int(cuda.current_stream(ordinal).cuda_stream) if cuda and cuda.is_initialized() else 0

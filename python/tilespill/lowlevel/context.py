@@ -10,7 +10,14 @@ from typing import Any, Literal
 
 from tilespill.errors import ArgumentError
 from tilespill.lowlevel import abi
-from tilespill.lowlevel.callbacks import Allocate, Callbacks, Progress, Release
+from tilespill.lowlevel.callbacks import (
+    Allocate,
+    Callbacks,
+    CurrentStream,
+    IdleBytes,
+    Progress,
+    Release,
+)
 from tilespill.lowlevel.handle import Owner
 from tilespill.lowlevel.library import check, load
 from tilespill.lowlevel.options import choice
@@ -47,8 +54,12 @@ class Context(Owner):
 
     A budget is a number of bytes, or text such as "2GiB" or "80%". `progress(done, total)` is
     called as tiles finish. `allocate(device, bytes)` lends an arena, as an address aligned to 256
-    bytes or None to refuse, and `release(device, address, bytes)` takes it back. An exception in
-    any of them cancels the call and is raised from it. Threads that share a context take turns.
+    bytes or None to refuse, and `release(device, address, bytes)` takes it back.
+    `idle_bytes(device)` is what the lender holds unused, which counts as free memory.
+    `current_stream(ordinal)` is the CUstream whose work a call waits for on a GPU; by default,
+    PyTorch's current one. An exception in any of them cancels the call and is raised from it.
+
+    Threads that share a context take turns.
     With `ranks`, every rank makes the same calls, on tensors that are whole or a `Part`.
     """
 
@@ -70,11 +81,13 @@ class Context(Owner):
         progress: Progress | None = None,
         allocate: Allocate | None = None,
         release: Release | None = None,
+        idle_bytes: IdleBytes | None = None,
+        current_stream: CurrentStream | None = None,
         ranks: Ranks | None = None,
     ) -> None:
         super().__init__()
         self._process = os.getpid()
-        self._callbacks = Callbacks(progress, allocate, release)
+        self._callbacks = Callbacks(progress, allocate, release, idle_bytes, current_stream)
         options = abi.ContextOptions(
             devices=None if devices is None else os.fsencode(devices),
             device_budget=_budget("device_memory", device_memory),
@@ -89,6 +102,8 @@ class Context(Owner):
             progress=self._callbacks.progress,
             allocate=self._callbacks.allocate,
             release=self._callbacks.release,
+            idle_bytes=self._callbacks.idle_bytes,
+            current_stream=self._callbacks.current_stream,
         )
         self._ranks = ranks  # The library only borrows them.
         with ranks.borrow() if ranks else nullcontext() as handle:
@@ -100,9 +115,9 @@ class Context(Owner):
         if self._handle and os.getpid() == self._process:
             super().close()
 
-    def trim(self) -> None:
-        """Hands back the arenas, staging memory and cached plans until the next call."""
-        self.call("ts_context_trim")
+    def trim(self, *, device_only: bool = False) -> None:
+        """Hands back device memory and, unless `device_only`, host memory and cached plans."""
+        self.call("ts_context_trim", abi.Trim.TRIM_DEVICE if device_only else abi.Trim.TRIM_ALL)
 
     def summary(self) -> Summary:
         """The latest successful call in numbers; all zero before the first."""

@@ -28,7 +28,7 @@ _PAD_MODES = {mode.name.removeprefix("PAD_").lower(): mode for mode in abi.PadMo
 
 
 class Graph(GraphBase):
-    """A network, described once without shapes. It keeps the arrays bound to it alive."""
+    """A network, described once without shapes. By default it keeps its arrays alive."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -79,14 +79,24 @@ class Graph(GraphBase):
     def clamp(self, input: Value, low: float = -math.inf, high: float = math.inf) -> Value:
         return self._add("clamp", [input], float(low), float(high))
 
+    def hardtanh(self, input: Value, low: float = -1.0, high: float = 1.0) -> Value:
+        """A clamp whose gradient is zero at the bounds too."""
+        return self._add("hardtanh", [input], float(low), float(high))
+
     def sigmoid(self, input: Value) -> Value:
         return self._add("sigmoid", [input])
+
+    def tanh(self, input: Value) -> Value:
+        return self._add("tanh", [input])
 
     def silu(self, input: Value) -> Value:
         return self._add("silu", [input])
 
     def gelu(self, input: Value, *, approximate: bool = False) -> Value:
         return self._add("gelu", [input], bool(approximate))
+
+    def detach(self, input: Value) -> Value:
+        return self._add("detach", [input])
 
     def add(self, first: Value, second: Value) -> Value:
         return self._add("add", [first, second])

@@ -15,7 +15,7 @@ from tilespill.lowlevel.handle import Owner
 from tilespill.lowlevel.library import check, load
 from tilespill.lowlevel.options import PassOptions
 from tilespill.lowlevel.sparse import Pairs
-from tilespill.lowlevel.tensor import Array, describe, wait_for
+from tilespill.lowlevel.tensor import Array, describe, is_writable
 
 _DEFAULTS = PassOptions()
 
@@ -28,20 +28,12 @@ class Value:
     origin: object = field(repr=False)  # Tells graphs apart without keeping one alive.
 
 
-@dataclass(frozen=True)
-class _Memory:
-    """A bound array, which stays alive for as long as this does."""
-
-    array: Array
-    tensor: abi.Tensor
-
-
 class Tape(Owner):
-    """What a forward pass has saved for its backward pass. It keeps that pass's inputs alive."""
+    """What a forward pass has saved for its backward pass. It holds that pass's kept inputs."""
 
     _noun = "tape"
 
-    def __init__(self, inputs: list[_Memory]) -> None:
+    def __init__(self, inputs: list[Array | None]) -> None:
         super().__init__()
         self._process = os.getpid()
         self._inputs = inputs
@@ -62,14 +54,14 @@ class GraphBase(Owner):
         self._trap = Trap()
         self._inputs: set[int] = set()
         self._statistics: set[int] = set()  # Inputs that a training pass writes to.
-        self._tensors: dict[int, _Memory | None] = {}
-        self._gradients: dict[int, _Memory | None] = {}
+        self._read_only: set[int] = set()  # Arrays that are not kept, and may not be written to.
+        self._kept: dict[int, tuple[Array | None, Array | None]] = {}  # Arrays and gradients.
         check(load().ts_graph_create(self._handle))
 
     def close(self) -> None:
         """Frees the graph, and lets go of its arrays. It does nothing the second time."""
         super().close()
-        self._tensors, self._gradients = {}, {}
+        self._kept = {}
 
     def input(self, name: str | None = None) -> Value:
         """A value that the caller supplies with `bind`."""
@@ -78,35 +70,50 @@ class GraphBase(Owner):
         return value
 
     def parameter(
-        self, array: Array, gradient: Array | None = None, *, name: str | None = None
+        self,
+        array: Array,
+        gradient: Array | None = None,
+        *,
+        name: str | None = None,
+        keep: bool = True,
     ) -> Value:
         """An input that is bound at once. Without a gradient it is frozen."""
-        memory = _hold("array", array), _hold("gradient", gradient, result=True)
-        value = self._add("parameter", [], _text(name), *map(_tensor, memory))
+        tensors = _describe(array, gradient, is_input=True)
+        value = self._add("parameter", [], _text(name), *tensors)
         self._inputs.add(value.number)
-        self._tensors[value.number], self._gradients[value.number] = memory
+        self._note(value.number, array, gradient, keep)
         return value
 
     def name(self, value: Value, name: str) -> Value:
         """Names a value for messages and reports, and returns it."""
         return self._add("name", [value], _text(name))
 
-    def bind(self, value: Value, array: Array | None = None, gradient: Array | None = None) -> None:
+    def bind(
+        self,
+        value: Value,
+        array: Array | None = None,
+        gradient: Array | None = None,
+        *,
+        keep: bool = True,
+    ) -> None:
         """Gives a value its memory, in place of any that it had.
 
         An input is read from `array`, and the backward pass overwrites `gradient`. Any other value
         becomes an output: the forward pass overwrites `array`, and the backward pass reads
         `gradient`. A gradient may be a `Placeholder` until then.
+
+        Without `keep`, neither the graph nor its tapes keep the arrays alive: the caller must,
+        until every pass that uses them has run.
         """
         number = self._number(value)
-        is_input = number in self._inputs
-        memory = (
-            _hold("array", array, result=not is_input),
-            _hold("gradient", gradient, result=is_input),
-        )
-        with self.borrow() as graph:
-            check(load().ts_graph_bind(graph, number, *map(_tensor, memory)))
-            self._tensors[number], self._gradients[number] = memory
+        tensors = _describe(array, gradient, is_input=number in self._inputs)
+        # This makes no callback, so it does without borrow(), which would double its time.
+        with self._lock:
+            self._check_idle()
+            self._check_open()
+            if status := load().ts_graph_bind(self._handle, number, *tensors):
+                check(status)
+            self._note(number, array, gradient, keep)
 
     def bind_pairs(self, value: Value, pairs: Pairs | None) -> None:
         """Gives an input pairs in place of an array. The graph and its tapes keep them alive."""
@@ -115,7 +122,7 @@ class GraphBase(Owner):
             raise TypeError(f"pairs is a {type(pairs).__name__}, not Pairs")
         with self.borrow() as graph, pairs.borrow() if pairs else nullcontext() as handle:
             check(load().ts_graph_bind_pairs(graph, number, handle))
-            self._tensors[number] = self._gradients[number] = None
+            self._note(number, None, None, keep=False)
 
     def shape(self, value: Value) -> tuple[int, ...]:
         """A value's shape for the inputs that are bound now."""
@@ -146,9 +153,7 @@ class GraphBase(Owner):
         with self._calling_back() as graph:
             if options.training:
                 self._check_statistics()
-            self._wait_for_arrays()
-            inputs = [memory for n in self._inputs if (memory := self._tensors.get(n))]
-            tape = Tape(inputs) if save else None
+            tape = Tape(self._kept_inputs()) if save else None
             context.call("ts_graph_forward", graph, options.to_c(), tape and tape._handle)
         return tape
 
@@ -157,7 +162,6 @@ class GraphBase(Owner):
         if not isinstance(tape, Tape):
             raise TypeError(f"tape is a {type(tape).__name__}; forward(save=True) returns a Tape")
         with self._calling_back() as graph, tape.borrow() as saved:
-            self._wait_for_arrays()
             context.call("ts_graph_backward", graph, saved)
 
     def _add(self, layer: str, operands: list[Value | None], *settings: object) -> Value:
@@ -181,25 +185,43 @@ class GraphBase(Owner):
         with self.borrow() as graph, self._trap.propagating():
             yield graph
 
+    def _note(self, number: int, array: Array | None, gradient: Array | None, keep: bool) -> None:
+        """Follows a change of a value's memory."""
+        if keep:
+            self._kept[number] = _alias(array), _alias(gradient)
+        else:
+            self._kept.pop(number, None)
+        if keep or array is None or is_writable(array):
+            self._read_only.discard(number)
+        else:
+            self._read_only.add(number)
+
+    def _kept_inputs(self) -> list[Array | None]:
+        return [array for number, (array, _) in self._kept.items() if number in self._inputs]
+
     def _check_statistics(self) -> None:
-        for number in self._statistics:
-            if memory := self._tensors.get(number):
-                describe("a running statistic", memory.array, result=True)
-
-    def _wait_for_arrays(self) -> None:
-        wait_for(map(_tensor, [*self._tensors.values(), *self._gradients.values()]))
-
-
-def _hold(name: str, array: Array | None, *, result: bool = False) -> _Memory | None:
-    if array is None:
-        return None
-    tensor = describe(name, array, result=result)
-    # PyTorch can give a tensor other memory, as Module.to() does; an alias keeps what was bound.
-    return _Memory(array.detach() if hasattr(array, "detach") else array, tensor)
+        if numbers := self._statistics & self._read_only:
+            raise ArgumentError(
+                f"a running statistic is read-only or requires a gradient; bind value "
+                f"{min(numbers)} to an array that training may update"
+            )
+        for number in self._statistics & self._kept.keys():
+            if (array := self._kept[number][0]) is not None:
+                describe("a running statistic", array, result=True)
 
 
-def _tensor(memory: _Memory | None) -> abi.Tensor | None:
-    return memory.tensor if memory else None
+def _describe(
+    array: Array | None, gradient: Array | None, *, is_input: bool
+) -> tuple[abi.Tensor | None, abi.Tensor | None]:
+    return (
+        None if array is None else describe("array", array, result=not is_input),
+        None if gradient is None else describe("gradient", gradient, result=is_input),
+    )
+
+
+def _alias(array: Array | None) -> Array | None:
+    """PyTorch can give a tensor other memory, as Module.to() does; this keeps what was bound."""
+    return array.detach() if array is not None and hasattr(array, "detach") else array
 
 
 def _text(name: str | None) -> bytes | None:

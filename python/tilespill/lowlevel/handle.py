@@ -43,15 +43,21 @@ class Owner:
     def borrow(self) -> Iterator[ctypes.c_void_p]:
         """The C pointer, for one call. Other threads wait, and the call's callbacks are refused."""
         with self._turn():
-            if not self._handle:
-                raise ArgumentError(f"the {self._noun} is closed")
+            self._check_open()
             yield self._handle
+
+    def _check_open(self) -> None:
+        if not self._handle:
+            raise ArgumentError(f"the {self._noun} is closed")
+
+    def _check_idle(self) -> None:
+        if self._in_call:
+            raise ArgumentError(f"a callback may not use its own {self._noun}")
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
         with self._lock:
-            if self._in_call:
-                raise ArgumentError(f"a callback may not use its own {self._noun}")
+            self._check_idle()
             try:
                 self._in_call = True
                 yield

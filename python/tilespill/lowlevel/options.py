@@ -5,6 +5,7 @@ C reads a zero stride, dilation or group count as the default. From Python, it i
 
 import operator
 from collections.abc import Mapping, Sequence
+from ctypes import c_uint64
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, TypeVar
 
@@ -74,12 +75,24 @@ class PassOptions:
     training: bool = False  # Dropout is on, and batch normalisation uses the batch's statistics.
     precision: Literal["float32", "float16", "bfloat16"] = "float32"  # Of tiles and saved tensors.
     seed: int = 0  # Of dropout's masks; change it at every step.
+    dropout_seeds: Sequence[int] = ()  # In its place: one for each dropout layer, in their order.
 
     def to_c(self) -> abi.PassOptions:
-        if not 0 <= operator.index(self.seed) < 2**64:
-            raise ArgumentError(f"seed is {self.seed}, but must be from 0 to 2^64 - 1")
-        precision = choice("precision", self.precision, _PRECISIONS)
-        return abi.PassOptions(training=bool(self.training), precision=precision, seed=self.seed)
+        seeds = [_seed("an entry of dropout_seeds", seed) for seed in self.dropout_seeds]
+        return abi.PassOptions(
+            training=bool(self.training),
+            precision=choice("precision", self.precision, _PRECISIONS),
+            seed=_seed("seed", self.seed),
+            dropout_seeds=(c_uint64 * len(seeds))(*seeds),
+            dropout_seed_count=len(seeds),
+        )
+
+
+def _seed(name: str, seed: int) -> int:
+    seed = operator.index(seed)
+    if not 0 <= seed < 2**64:
+        raise ArgumentError(f"{name} is {seed}, but must be from 0 to 2^64 - 1")
+    return seed
 
 
 def per_axis(name: str, value: _T | Sequence[_T], axes: int | None = None) -> Sequence[_T]:

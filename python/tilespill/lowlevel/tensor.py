@@ -1,7 +1,8 @@
 """Describes the caller's arrays as ts_tensor, without copying them."""
 
+import functools
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from ctypes import c_int64
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
@@ -48,12 +49,12 @@ Array: TypeAlias = NumpyArray | TorchTensor | Placeholder | Part
 
 def describe(name: str, array: Array, *, result: bool = False) -> abi.Tensor:
     """The description borrows the array's memory: keep the array alive while it is in use."""
+    if hasattr(array, "data_ptr"):
+        return _describe_torch(name, array, result)
     if isinstance(array, Part):
         return _describe_part(name, array, result)
     if isinstance(array, Placeholder):
         return _describe_placeholder(name, array)
-    if hasattr(array, "data_ptr"):
-        return _describe_torch(name, array, result)
     interface = getattr(array, "__array_interface__", {})
     if isinstance(interface.get("data"), tuple):
         return _describe_numpy(name, interface, result)
@@ -63,19 +64,20 @@ def describe(name: str, array: Array, *, result: bool = False) -> abi.Tensor:
 def describe_operands(
     inputs: Mapping[str, Array | None], results: Mapping[str, Array | None]
 ) -> list[abi.Tensor | None]:
-    """Describes a call's arrays, in order, and waits until their contents are there to read."""
-    tensors = [
+    """Describes a call's arrays, in order."""
+    return [
         None if array is None else describe(name, array, result=name in results)
         for name, array in {**inputs, **results}.items()
     ]
-    wait_for(tensors)
-    return tensors
 
 
-def wait_for(tensors: Iterable[abi.Tensor | None]) -> None:
-    """The library orders itself after a GPU's default stream only; PyTorch may be using another."""
-    for ordinal in {t.ordinal for t in tensors if t and t.memory == abi.Memory.MEMORY_CUDA}:
-        sys.modules["torch"].cuda.current_stream(ordinal).synchronize()
+def is_writable(array: Array) -> bool:
+    """Whether `describe`, which has taken it as an input, would take it as a result."""
+    if isinstance(array, Part):
+        return is_writable(array.array)
+    if hasattr(array, "data_ptr"):
+        return not getattr(array, "requires_grad", False)
+    return isinstance(array, Placeholder) or not array.__array_interface__["data"][1]
 
 
 def _dtype(name: str, type_name: str) -> abi.Dtype:
@@ -135,19 +137,34 @@ def _describe_numpy(name: str, interface: Mapping[str, Any], result: bool) -> ab
 
 
 def _describe_torch(name: str, array: Any, result: bool) -> abi.Tensor:
-    if str(array.layout) != "torch.strided":
+    if not _is_strided(array.layout):
         raise ArgumentError(f"{name} has layout {array.layout}; call .to_dense() on it")
     if array.is_neg():
         raise ArgumentError(f"{name} is a lazily negated view; call .resolve_neg() on it")
-    if array.device.type not in ("cpu", "cuda", "meta"):
-        raise ArgumentError(f"{name} is on {array.device}, not on the CPU or a CUDA device")
     if result and array.requires_grad:
         raise ArgumentError(f"{name} requires a gradient, but autograd would not see the write")
 
-    dtype = _dtype(name, str(array.dtype).removeprefix("torch."))
-    tensor = _strided(name, dtype, array.shape, array.stride())
+    form, has_memory = _torch_form(name, array.dtype, array.shape, array.stride(), array.device)
+    tensor = abi.Tensor.from_buffer_copy(form)
     # A sliced meta tensor's data_ptr() is its offset from nowhere.
-    tensor.data = None if array.device.type == "meta" else array.data_ptr()
-    if array.device.type == "cuda":
-        tensor.memory, tensor.ordinal = abi.Memory.MEMORY_CUDA, array.device.index
+    if has_memory:
+        tensor.data = array.data_ptr()
     return tensor
+
+
+@functools.cache
+def _is_strided(layout: object) -> bool:
+    return str(layout) == "torch.strided"
+
+
+@functools.lru_cache(maxsize=4096)
+def _torch_form(
+    name: str, dtype: object, shape: Sequence[int], strides: Sequence[int], device: Any
+) -> tuple[bytes, bool]:
+    """A description but for its address, and whether it has one. Each step binds hundreds."""
+    if device.type not in ("cpu", "cuda", "meta"):
+        raise ArgumentError(f"{name} is on {device}, not on the CPU or a CUDA device")
+    tensor = _strided(name, _dtype(name, str(dtype).removeprefix("torch.")), shape, strides)
+    if device.type == "cuda":
+        tensor.memory, tensor.ordinal = abi.Memory.MEMORY_CUDA, device.index
+    return bytes(tensor), device.type != "meta"

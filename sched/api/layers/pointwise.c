@@ -3,11 +3,12 @@
 
 #include <tilespill/pointwise.h>
 
-#include "api/layer.h"
+#include "api/graph.h"
 #include "api/layers/arrange.h"
 #include "ops/activation/activation.h"
 #include "ops/binary/binary.h"
 #include "ops/dropout/dropout.h"
+#include "ops/identity/identity.h"
 
 static ts_status lower_activation(const ts_layer_call *call, int64_t *out)
 {
@@ -40,23 +41,41 @@ ts_value ts_graph_leaky_relu(ts_graph *graph, ts_value input, double negative_sl
     return add_activation(graph, &kind, checked, input, settings);
 }
 
+static ts_status check_bounds(double low, double high)
+{
+    if (low <= high)
+        return TS_OK;
+    return ts_fail(
+        TS_ERR_ARGUMENT,
+        "low is %g and high is %g; low must be at most high, with an infinity for no bound", low,
+        high);
+}
+
 ts_value ts_graph_clamp(ts_graph *graph, ts_value input, double low, double high)
 {
     static const ts_layer_kind kind = { "clamp", 0, lower_activation };
-    ts_status checked = TS_OK;
-    if (!(low <= high))
-        checked = ts_fail(TS_ERR_ARGUMENT,
-                          "low is %g and high is %g; low must be at most high, with an infinity "
-                          "for no bound",
-                          low, high);
     ts_activation_settings settings = { .kind = TS_ACTIVATION_CLAMP, .low = low, .high = high };
-    return add_activation(graph, &kind, checked, input, settings);
+    return add_activation(graph, &kind, check_bounds(low, high), input, settings);
+}
+
+ts_value ts_graph_hardtanh(ts_graph *graph, ts_value input, double low, double high)
+{
+    static const ts_layer_kind kind = { "hardtanh", 0, lower_activation };
+    ts_activation_settings settings = { .kind = TS_ACTIVATION_HARDTANH, .low = low, .high = high };
+    return add_activation(graph, &kind, check_bounds(low, high), input, settings);
 }
 
 ts_value ts_graph_sigmoid(ts_graph *graph, ts_value input)
 {
     static const ts_layer_kind kind = { "sigmoid", 0, lower_activation };
     ts_activation_settings settings = { .kind = TS_ACTIVATION_SIGMOID };
+    return add_activation(graph, &kind, TS_OK, input, settings);
+}
+
+ts_value ts_graph_tanh(ts_graph *graph, ts_value input)
+{
+    static const ts_layer_kind kind = { "tanh", 0, lower_activation };
+    ts_activation_settings settings = { .kind = TS_ACTIVATION_TANH };
     return add_activation(graph, &kind, TS_OK, input, settings);
 }
 
@@ -73,6 +92,17 @@ ts_value ts_graph_gelu(ts_graph *graph, ts_value input, int32_t approximate)
     ts_activation_settings settings = { .kind = approximate ? TS_ACTIVATION_GELU_TANH
                                                             : TS_ACTIVATION_GELU };
     return add_activation(graph, &kind, TS_OK, input, settings);
+}
+
+static ts_status lower_detach(const ts_layer_call *call, int64_t *out)
+{
+    return ts_dag_apply(call->dag, &ts_detach_op, NULL, 0, call->inputs, 1, out);
+}
+
+ts_value ts_graph_detach(ts_graph *graph, ts_value input)
+{
+    static const ts_layer_kind kind = { "detach", 0, lower_detach };
+    return ts_graph_by_rows(graph, ts_graph_add_layer(graph, &kind, TS_OK, &input, 1, NULL, 0), 1);
 }
 
 /* Puts axes of size one in front. */
@@ -133,7 +163,8 @@ ts_value ts_graph_multiply(ts_graph *graph, ts_value first, ts_value second)
 
 static ts_status lower_dropout(const ts_layer_call *call, int64_t *out)
 {
-    ts_dropout_settings settings = { *(const double *)call->settings, call->value };
+    ts_dropout_settings settings = *(const ts_dropout_settings *)call->settings;
+    settings.layer = call->value;
     *out = call->inputs[0];
     if (!call->training || settings.probability == 0)
         return TS_OK;
@@ -148,5 +179,10 @@ ts_value ts_graph_dropout(ts_graph *graph, ts_value input, double probability)
     if (!(probability >= 0 && probability <= 1))
         checked =
             ts_fail(TS_ERR_ARGUMENT, "probability is %g; it must be from 0 to 1", probability);
-    return ts_graph_add_layer(graph, &kind, checked, &input, 1, &probability, sizeof probability);
+    ts_dropout_settings settings = { probability, .index = graph ? graph->dropouts : 0 };
+    ts_value value =
+        ts_graph_add_layer(graph, &kind, checked, &input, 1, &settings, sizeof settings);
+    if (graph && value != TS_VALUE_FAILED)
+        graph->dropouts++;
+    return value;
 }

@@ -48,7 +48,15 @@ ts_status ts_gpu_wait(ts_stream *stream, ts_event *event)
 ts_status ts_gpu_follow_caller(ts_device *device)
 {
     ts_gpu *gpu = ts_gpu_of(device);
-    TS_TRY(TS_DRIVER_CALL(gpu, cuEventRecord, gpu->caller_done, NULL));
+    const ts_caller *caller = &device->caller;
+    void *theirs = NULL;
+    if (caller->current_stream && caller->current_stream(caller->user, device->ordinal, &theirs))
+        return ts_fail(TS_ERR_CALLBACK, "the current_stream callback failed for %s", device->name);
+    ts_status status = TS_DRIVER_CALL(gpu, cuEventRecord, gpu->caller_done, theirs);
+    if (status != TS_OK && theirs)
+        return ts_fail(status, "%s, on the stream %p; current_stream must give one of that GPU",
+                       ts_error_message(), theirs);
+    TS_TRY(status);
     for (int i = 0; i < TS_STREAMS; i++)
         TS_TRY(TS_DRIVER_CALL(gpu, cuStreamWaitEvent, gpu->streams[i].handle, gpu->caller_done, 0));
     return TS_OK;

@@ -14,7 +14,7 @@ extern const ts_kernels ts_activation_cuda_kernels;
 typedef struct __attribute__((may_alias)) ts_activation_settings {
     int64_t kind;
     double slope;     /* of a scaling, or of a leaky ReLU below zero */
-    double low, high; /* of a clamp */
+    double low, high; /* of a clamp or a hardtanh */
 } ts_activation_settings;
 
 ts_activation_args ts_activation_args_of(const ts_tile_call *call);

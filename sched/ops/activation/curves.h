@@ -1,5 +1,6 @@
-/* The logistic and the normal distribution in float32, good to a few units in the last place, with
- * no branch or call to keep a loop from being vectorised. Tails below 2e-38 become zero. */
+/* The logistic and the normal distribution, and tanh, in float32, good to a few units in the last
+ * place, with no branch or call to keep a loop from being vectorised. Tails below 2e-38 become
+ * zero. */
 #ifndef TS_OPS_ACTIVATION_CURVES_H
 #define TS_OPS_ACTIVATION_CURVES_H
 
@@ -55,6 +56,21 @@ TS_FORMULA ts_curve ts_logistic(float x)
     float smaller = odds * larger;
     ts_curve curve = { x < 0 ? smaller : larger, smaller * larger };
     return curve;
+}
+
+TS_FORMULA float ts_tanh(float x)
+{
+    float size = fabsf(x);
+    float odds = ts_decay(2 * size, 0);
+    float far = (1 - odds) / (1 + odds);
+
+    /* That cancels near zero, where the Taylor series is short. */
+    float square = x * x;
+    float p = 62.0F / 2835;
+    p = p * square - 17.0F / 315;
+    p = p * square + 2.0F / 15;
+    p = p * square - 1.0F / 3;
+    return copysignf(size < 0.3F ? p * square * size + size : far, x);
 }
 
 TS_FORMULA ts_curve ts_normal(float x)

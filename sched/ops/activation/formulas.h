@@ -35,6 +35,7 @@ TS_FORMULA float ts_activate(ts_activation_kind kind, const ts_activation_args *
     case TS_ACTIVATION_LEAKY_RELU:
         return x > 0 ? x : x * args->slope;
     case TS_ACTIVATION_CLAMP:
+    case TS_ACTIVATION_HARDTANH:
         x = x < args->low ? args->low : x;
         return x > args->high ? args->high : x;
     case TS_ACTIVATION_SCALE:
@@ -43,6 +44,8 @@ TS_FORMULA float ts_activate(ts_activation_kind kind, const ts_activation_args *
         return x * x;
     case TS_ACTIVATION_SIGMOID:
         return ts_logistic(x).value;
+    case TS_ACTIVATION_TANH:
+        return ts_tanh(x);
     default:
         return ts_gated(x, ts_gate(kind, x).value);
     }
@@ -60,12 +63,17 @@ TS_FORMULA float ts_activate_backward(ts_activation_kind kind, const ts_activati
     case TS_ACTIVATION_CLAMP:
         gradient = saved >= args->low ? gradient : 0;
         return saved <= args->high ? gradient : 0;
+    case TS_ACTIVATION_HARDTANH:
+        gradient = saved <= args->low ? 0 : gradient;
+        return saved >= args->high ? 0 : gradient;
     case TS_ACTIVATION_SCALE:
         return gradient * args->slope;
     case TS_ACTIVATION_SQUARE:
         return 2 * (gradient * saved);
     case TS_ACTIVATION_SIGMOID:
         return gradient * (saved * (1 - saved));
+    case TS_ACTIVATION_TANH:
+        return gradient * ((1 - saved) * (1 + saved));
     default: {
         ts_curve gate = ts_gate(kind, saved);
         return gradient * (gate.value + ts_gated(saved, gate.slope));

@@ -1,3 +1,5 @@
+#include <math.h>
+
 #include "ops/activation/activation.h"
 #include "ops/rules.h"
 
@@ -9,9 +11,11 @@ static const struct {
     [TS_ACTIVATION_RELU] = { "relu", 1, true },
     [TS_ACTIVATION_LEAKY_RELU] = { "leaky_relu", 2, true },
     [TS_ACTIVATION_CLAMP] = { "clamp", 2, false },
+    [TS_ACTIVATION_HARDTANH] = { "hardtanh", 2, true },
     [TS_ACTIVATION_SCALE] = { "scale", 1, true },
     [TS_ACTIVATION_SQUARE] = { "square", 1, false },
     [TS_ACTIVATION_SIGMOID] = { "sigmoid", 30, true },
+    [TS_ACTIVATION_TANH] = { "tanh", 40, true },
     [TS_ACTIVATION_SILU] = { "silu", 30, false },
     [TS_ACTIVATION_GELU] = { "gelu", 60, false },
     [TS_ACTIVATION_GELU_TANH] = { "gelu", 40, false },
@@ -22,12 +26,24 @@ static const ts_activation_settings *settings_of(const ts_node *node)
     return (const ts_activation_settings *)node->parameters;
 }
 
-/* A negative slope hides the input's sign from the output. */
+/* Whether every precision holds it: bfloat16's eight bits, in float16's range. */
+static bool is_exact(double bound)
+{
+    if (bound == 0 || isinf(bound))
+        return true;
+    int exponent;
+    double digits = frexp(bound, &exponent) * 256;
+    return digits == floor(digits) && exponent >= -13 && exponent <= 16;
+}
+
+/* A negative slope hides the input's sign from the output, and rounding may move an output off the
+ * bound that it has met. */
 static unsigned backward_reads(const ts_node *node, unsigned gradients)
 {
     (void)gradients;
     const ts_activation_settings *settings = settings_of(node);
-    return kinds[settings->kind].reads_output && settings->slope >= 0 ? TS_OUTPUT : TS_INPUT(0);
+    bool output_tells = settings->slope >= 0 && is_exact(settings->low) && is_exact(settings->high);
+    return kinds[settings->kind].reads_output && output_tells ? TS_OUTPUT : TS_INPUT(0);
 }
 
 static double flops(const ts_tile *tile)

@@ -13,6 +13,7 @@ extern const ts_kernels ts_dropout_cuda_kernels;
 typedef struct __attribute__((may_alias)) ts_dropout_settings {
     double probability;
     int64_t layer; /* tells its mask from the others of the same seed */
+    int64_t index; /* among the graph's dropout layers, for a seed of its own */
 } ts_dropout_settings;
 
 ts_dropout_args ts_dropout_args_of(const ts_tile_call *call);

@@ -9,8 +9,10 @@ static double flops(const ts_tile *tile)
 }
 
 /* Mixed twice, so that neighbouring seeds and layers start far apart in the sequence. */
-static uint64_t first_state(uint64_t seed, int64_t layer)
+static uint64_t first_state(const ts_tile_call *call, const ts_dropout_settings *settings)
 {
+    uint64_t seed = call->dropout_seeds ? call->dropout_seeds[settings->index] : call->seed;
+    int64_t layer = call->dropout_seeds ? 0 : settings->layer;
     return ts_mask_mix(ts_mask_mix(seed + TS_MASK_STEP) + (uint64_t)layer * TS_MASK_STEP);
 }
 
@@ -29,7 +31,7 @@ ts_dropout_args ts_dropout_args_of(const ts_tile_call *call)
         .values = tile->gradients ? call->output_gradient : call->inputs[0],
         .dtype = tile->dtype,
         .walk = ts_walk_of(&dense, &dense, &positions),
-        .state = first_state(call->seed, settings->layer) + (uint64_t)origin * TS_MASK_STEP,
+        .state = first_state(call, settings) + (uint64_t)origin * TS_MASK_STEP,
         .threshold = (int64_t)(settings->probability * (double)((int64_t)1 << TS_MASK_BITS)),
         .scale = settings->probability < 1 ? (float)(1 / (1 - settings->probability)) : 0,
     };

@@ -34,3 +34,13 @@ const ts_op ts_identity_op = {
     .flops = flops,
     .kernels = { [TS_DEVICE_CPU] = &kernels, [TS_DEVICE_CUDA] = &kernels },
 };
+
+const ts_op ts_detach_op = {
+    .name = "detach",
+    .constants = TS_INPUT(0),
+    .infer = infer,
+    .needs = ts_needs_same_box,
+    .backward_reads = ts_reads_nothing,
+    .flops = flops,
+    .kernels = { [TS_DEVICE_CPU] = &kernels, [TS_DEVICE_CUDA] = &kernels },
+};

@@ -7,4 +7,7 @@
 /* Its settings are none, or one word: an integer type for its tiles, which are then exact. */
 extern const ts_op ts_identity_op;
 
+/* The same, but no gradient passes. */
+extern const ts_op ts_detach_op;
+
 #endif
