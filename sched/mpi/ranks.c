@@ -161,6 +161,24 @@ ts_status ts_mpi_ranks_create(MPI_Comm communicator, ts_ranks **out)
     return ts_mpi_ranks_open(communicator, JOIN_TIMEOUT_S, out);
 }
 
+ts_status ts_mpi_ranks_create_fortran(MPI_Fint communicator, ts_ranks **out)
+{
+    /* Converting a handle aborts unless MPI is running. */
+    bool is_funneled = false;
+    ts_status status = check_out(out);
+    if (status == TS_OK)
+        status = check_mpi(&is_funneled);
+    if (status != TS_OK)
+        return status;
+    MPI_Comm converted = MPI_Comm_f2c(communicator);
+    if (!converted)
+        return refuse(TS_ERR_ARGUMENT,
+                      "communicator is %d, which MPI does not know; pass MPI_Comm_c2f() of one "
+                      "that has not been freed",
+                      (int)communicator);
+    return ts_mpi_ranks_create(converted, out);
+}
+
 ts_status ts_mpi_ranks_create_world(ts_ranks **out)
 {
     if (check_out(out) != TS_OK)
