@@ -143,7 +143,13 @@ static void check_fewer_gradients(void)
         assert_ok(ts_graph_forward(context, m.graph, NULL, &tape));
 
         drop_gradients(&m);
-        assert_ok(ts_graph_backward(context, m.graph, tape));
+        /* The budget may be the very smallest, and other gradients mean other smallest tiles. */
+        ts_status status = ts_graph_backward(context, m.graph, tape);
+        if (status == TS_ERR_MEMORY) {
+            test_set_budget(context, test_budget_named());
+            status = ts_graph_backward(context, m.graph, tape);
+        }
+        assert_ok(status);
 
         model_evaluate(&m);
         expect_gradients(&m);

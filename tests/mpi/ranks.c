@@ -66,6 +66,9 @@ static const char *bad_arguments_are_refused(void)
     expect(is_refused(MPI_COMM_NULL, "MPI_COMM_NULL"));
     expect(ts_mpi_ranks_create(MPI_COMM_WORLD, NULL) == TS_ERR_ARGUMENT);
     expect(ts_mpi_ranks_create_world(NULL) == TS_ERR_ARGUMENT);
+    ts_ranks *unmade;
+    expect(ts_mpi_ranks_create_fortran(12345, &unmade) == TS_ERR_ARGUMENT);
+    expect(strstr(ts_mpi_error_message(), "communicator is 12345"));
     if (count > 1 && own < 2) {
         MPI_Comm bridge;
         MPI_Intercomm_create(MPI_COMM_SELF, 0, MPI_COMM_WORLD, 1 - own, 0, &bridge);
