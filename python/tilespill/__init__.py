@@ -1,8 +1,15 @@
-"""Runs deep-learning operations that do not fit in device memory, tile by tile.
+"""Runs deep-learning layers that do not fit in device memory, tile by tile.
 
+    model = tilespill.tile(model, device_memory="2GiB")
+
+`tilespill.functional` has single convolutions, `tilespill.spconv` stands in for spconv, and
 `tilespill.lowlevel` is the C API, call for call.
 """
 
+import importlib
+from types import ModuleType
+
+from tilespill._api import check, configure, explain, map, report, tile
 from tilespill.errors import (
     ArgumentError,
     CallbackError,
@@ -12,8 +19,10 @@ from tilespill.errors import (
     FileError,
     InternalError,
     LibraryError,
+    MismatchError,
     OutOfMemoryError,
     RankError,
+    UnsupportedError,
 )
 
 __all__ = [
@@ -25,6 +34,21 @@ __all__ = [
     "FileError",
     "InternalError",
     "LibraryError",
+    "MismatchError",
     "OutOfMemoryError",
     "RankError",
+    "UnsupportedError",
+    "check",
+    "configure",
+    "explain",
+    "map",
+    "report",
+    "tile",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """These import PyTorch, which `lowlevel` does without."""
+    if name in ("functional", "spconv"):
+        return importlib.import_module(f"tilespill.{name}")
+    raise AttributeError(f"module 'tilespill' has no attribute {name!r}")

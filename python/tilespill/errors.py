@@ -1,4 +1,4 @@
-"""One exception for each failing ts_status, and one for a library that does not load."""
+"""One exception for each failing ts_status, and those of the Python side."""
 
 
 class Error(Exception):
@@ -35,6 +35,14 @@ class CallbackError(Error, RuntimeError):
 
 class RankError(Error, RuntimeError):
     """Another rank is dead or silent, and the job must end."""
+
+
+class UnsupportedError(Error, RuntimeError):
+    """PyTorch can do this, but not through a tiled call."""
+
+
+class MismatchError(Error, AssertionError):
+    """`tilespill.check` found that the tiled module differs from the untiled one."""
 
 
 class LibraryError(Error, OSError):

@@ -127,7 +127,10 @@ class Context(Owner):
 
     def report(self) -> dict[str, Any]:
         """The latest successful call in full: devices, tile grids, bytes moved and peaks."""
-        return dict(json.loads(self._format("ts_report_format", abi.Format.FORMAT_JSON)))
+        return dict(json.loads(self.report_json()))
+
+    def report_json(self) -> str:
+        return self._format("ts_report_format", abi.Format.FORMAT_JSON)
 
     def report_text(self) -> str:
         return self._format("ts_report_format", abi.Format.FORMAT_TEXT)

@@ -1,0 +1,1 @@
+"""The PyTorch binding. docs/architecture.md tells how its parts fit together."""

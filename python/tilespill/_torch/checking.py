@@ -1,0 +1,171 @@
+"""`check`: the tiled module beside the untiled one."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from tilespill._torch import engine, gpu, nested, replay, wrapping
+from tilespill._torch.report import Report
+from tilespill._torch.session import Session
+from tilespill.errors import ArgumentError, MismatchError, OutOfMemoryError
+
+F = torch.nn.functional
+
+# Rounding flips a few ReLU and pooling choices, and batch statistics spread each flip.
+LIMITS = {"outputs": 1e-4, "buffers": 1e-4, "gradients": 2e-2}
+LIMITS_WITH_BATCH_STATISTICS = {"outputs": 1e-3, "buffers": 1e-3, "gradients": 0.2}
+LIMIT_IN_16_BITS = 0.2
+
+# What is mathematically zero is compared with this share of the largest of its kind.
+FLOOR = 1e-3
+
+FIRST_BUDGET_BYTES = 256 << 10
+
+_DROPOUTS = (F.dropout, F.dropout1d, F.dropout2d, F.dropout3d)
+
+Tensors = dict[str, dict[str, torch.Tensor]]  # By kind, and then by name.
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Relative L2 errors, by kind ("outputs", "gradients", "buffers") and then by name."""
+
+    errors: dict[str, dict[str, float]]
+    limits: dict[str, float]
+    report: Report  # Of the tiled call.
+
+    def __bool__(self) -> bool:
+        return all(e <= self.limits[kind] for kind, of in self.errors.items() for e in of.values())
+
+    def __str__(self) -> str:
+        verdict = "matches" if self else "differs from"
+        lines = [f"In {self.report.to_dict()['tiles']:,} tiles, the module {verdict} its untiled self."]
+        for kind, errors in self.errors.items():
+            if errors:
+                worst = max(errors, key=errors.__getitem__)
+                lines.append(
+                    f"  {kind:10} the worst of {len(errors)} is {worst}, with an error of "
+                    f"{errors[worst]:.1e}; the limit is {self.limits[kind]:.0e}"
+                )
+        return "\n".join(lines)
+
+    __repr__ = __str__
+
+
+class _WithoutDropout(TorchFunctionMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.has_batch_statistics = False
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in _DROPOUTS:
+            return args[0]
+        self.has_batch_statistics |= func is F.batch_norm and kwargs["training"]
+        return func(*args, **(kwargs or {}))
+
+
+def check(model: Any, example: tuple[Any, ...], options: Mapping[str, Any]) -> Comparison:
+    if not example:
+        raise ArgumentError("check has no example; give the arguments of one small call")
+    inherited = {**wrapping.options_of(model), "device_memory": None}
+    model = wrapping.untiled(model)
+    device = engine.device_of(_module(model), example)
+    mode = _WithoutDropout()
+    with gpu.without_tf32():
+        expected = _step(model, example, device, mode, None)
+        budget = FIRST_BUDGET_BYTES
+        while True:
+            session = Session({**inherited, "device_memory": budget, **options})
+            try:
+                actual = _step(model, example, device, mode, session)
+                break
+            except OutOfMemoryError:
+                if "device_memory" in options or budget >= 1 << 40:
+                    raise
+                budget *= 4
+
+    limits = dict(LIMITS_WITH_BATCH_STATISTICS if mode.has_batch_statistics else LIMITS)
+    every = [tensor for of in expected.values() for tensor in of.values()]
+    if torch.is_autocast_enabled(device.type) or any(
+        each.dtype in (torch.float16, torch.bfloat16) for each in every
+    ):
+        limits = dict.fromkeys(limits, LIMIT_IN_16_BITS)
+    errors = {kind: _errors(actual[kind], expected[kind]) for kind in expected}
+    comparison = Comparison(errors, limits, engine.latest)
+    if not comparison:
+        raise MismatchError(str(comparison))
+    return comparison
+
+
+def _module(model: Any) -> torch.nn.Module | None:
+    return model if isinstance(model, torch.nn.Module) else None
+
+
+def _step(
+    model: Any, example: Any, device: torch.device, mode: _WithoutDropout, session: Session | None
+) -> Tensors:
+    module = copy.deepcopy(_module(model))
+    function: Callable[..., Any] = model if module is None else module
+
+    def fresh(tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.detach().to(device, copy=True).requires_grad_(tensor.is_floating_point())
+
+    def run(*args: Any) -> Any:
+        with mode:
+            return function(*nested.replace(args, torch.Tensor, torch.clone))
+
+    example = nested.replace(example, torch.Tensor, fresh)
+    with _same_draws(device):
+        result = engine.call(session, run, example, {}, module, must_tile=True) if session else run(*example)
+    outputs = nested.collect(result, torch.Tensor)
+    inputs = {f"input {i}": each for i, each in enumerate(nested.collect(example, torch.Tensor))}
+    sources = {**inputs, **engine.parameters_of(module)}
+    return {
+        "outputs": {f"output {index}": each.detach() for index, each in enumerate(outputs)},
+        "gradients": _gradients(outputs, sources),
+        "buffers": dict(module.named_buffers()) if module is not None else {},
+    }
+
+
+def _gradients(outputs: list[Any], sources: Mapping[str, Any]) -> dict[str, torch.Tensor]:
+    """Of a random weighting of the outputs, which hides no seam."""
+    outputs = [each for each in outputs if each.requires_grad]
+    sources = {name: each for name, each in sources.items() if each.requires_grad}
+    if not outputs or not sources:
+        return {}
+    generator = torch.Generator().manual_seed(0)
+    seeds = [torch.randn(each.shape, generator=generator, device="cpu").to(each) for each in outputs]
+    found = torch.autograd.grad(outputs, list(sources.values()), seeds, allow_unused=True)
+    return {name: each for name, each in zip(sources, found, strict=True) if each is not None}
+
+
+@contextmanager
+def _same_draws(device: torch.device) -> Iterator[None]:
+    states = replay.generators(device)
+    try:
+        yield
+    finally:
+        replay.set_generators(states, device)
+
+
+def _errors(actual: Mapping[str, Any], expected: Mapping[str, Any]) -> dict[str, float]:
+    def size(tensor: torch.Tensor) -> float:
+        return math.sqrt(tensor.nan_to_num(0, 0, 0).square().mean().nan_to_num(0))
+
+    wide = {name: each.to_dense().cpu().double() for name, each in expected.items()}
+    floats = (each for name, each in wide.items() if expected[name].is_floating_point())
+    floor = FLOOR * max(map(size, floats), default=0.0)
+    errors = dict.fromkeys(actual.keys() ^ expected.keys(), math.inf)
+    for name in (name for name in expected if name in actual):
+        got, wanted = actual[name].to_dense().cpu().double(), wide[name]
+        if got.shape != wanted.shape or not torch.equal(got.isfinite(), wanted.isfinite()):
+            errors[name] = math.inf
+        else:
+            errors[name] = size(got - wanted) / max(size(wanted), floor, 1e-300)
+    return errors
