@@ -1,0 +1,8 @@
+"""The layer that does nothing."""
+
+from torch import nn
+
+
+class Identity(nn.Identity):
+    def input_spatial_size(self, out_size: object) -> object:
+        return out_size
