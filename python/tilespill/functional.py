@@ -1,6 +1,6 @@
 """Convolutions with the signatures of PyTorch and torchvision, tiled as `configure` says.
 
-An input may be on the host while the weight is on a GPU. Inside a tiled module, they join its graph.
+An input may be on the host while the weight is on a GPU. In a tiled module, they join its graph.
 """
 
 from collections.abc import Callable, Sequence

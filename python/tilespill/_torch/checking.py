@@ -45,7 +45,9 @@ class Comparison:
 
     def __str__(self) -> str:
         verdict = "matches" if self else "differs from"
-        lines = [f"In {self.report.to_dict()['tiles']:,} tiles, the module {verdict} its untiled self."]
+        lines = [
+            f"In {self.report.to_dict()['tiles']:,} tiles, the module {verdict} its untiled self."
+        ]
         for kind, errors in self.errors.items():
             if errors:
                 worst = max(errors, key=errors.__getitem__)
@@ -122,7 +124,11 @@ def _step(
 
     example = nested.replace(example, torch.Tensor, fresh)
     with _same_draws(device):
-        result = engine.call(session, run, example, {}, module, must_tile=True) if session else run(*example)
+        result = (
+            engine.call(session, run, example, {}, module, must_tile=True)
+            if session
+            else run(*example)
+        )
     outputs = nested.collect(result, torch.Tensor)
     inputs = {f"input {i}": each for i, each in enumerate(nested.collect(example, torch.Tensor))}
     sources = {**inputs, **engine.parameters_of(module)}
@@ -140,7 +146,9 @@ def _gradients(outputs: list[Any], sources: Mapping[str, Any]) -> dict[str, torc
     if not outputs or not sources:
         return {}
     generator = torch.Generator().manual_seed(0)
-    seeds = [torch.randn(each.shape, generator=generator, device="cpu").to(each) for each in outputs]
+    seeds = [
+        torch.randn(each.shape, generator=generator, device="cpu").to(each) for each in outputs
+    ]
     found = torch.autograd.grad(outputs, list(sources.values()), seeds, allow_unused=True)
     return {name: each for name, each in zip(sources, found, strict=True) if each is not None}
 

@@ -90,7 +90,9 @@ def device_of(module: torch.nn.Module | None, arguments: Any) -> torch.device:
     """That of the parameters; without any, a GPU that holds one of the arguments."""
     owned = next(module.parameters(), None) if module is not None else None
     if owned is None:
-        owned = next((each for each in nested.collect(arguments, torch.Tensor) if each.is_cuda), None)
+        owned = next(
+            (each for each in nested.collect(arguments, torch.Tensor) if each.is_cuda), None
+        )
     device = torch.device("cpu") if owned is None else owned.device
     if device.type not in ("cpu", "cuda"):
         raise ArgumentError(f"the module is on {device}; move it to the CPU or a CUDA device")
@@ -145,7 +147,7 @@ def sparse_layer(
         raise ArgumentError(f"the features are {features.dtype}; use float32, float16 or bfloat16")
     if features.ndim != 2 or features.shape[0] != pairs.inputs:
         raise ArgumentError(
-            f"the features are {tuple(features.shape)}; give a row for each of {pairs.inputs} voxels"
+            f"the features are {tuple(features.shape)}; give {pairs.inputs} rows, one a voxel"
         )
     weight = weights[0] if weights else None
     if weight is not None and weight.shape[1] != features.shape[1]:

@@ -45,7 +45,9 @@ class Fitting:
 
     def need_bytes(self, call: Signature) -> float:
         """An upper estimate; infinite if there is none."""
-        return min((need for seen, need in self._known if _covers(seen, call)), default=float("inf"))
+        return min(
+            (need for seen, need in self._known if _covers(seen, call)), default=float("inf")
+        )
 
     def learn(self, call: Signature, need_bytes: float) -> None:
         if call.is_complete and need_bytes < self.need_bytes(call):

@@ -67,6 +67,7 @@ def allows_tf32(product: str) -> bool:
 @contextmanager
 def without_tf32() -> Iterator[None]:
     backends = torch.backends
+    switches: list[tuple[Any, str, object]]
     switches = [(backends.cudnn, "allow_tf32", False), (backends.cuda.matmul, "allow_tf32", False)]
     if hasattr(backends, "fp32_precision"):
         owners = backends.cudnn.conv, backends.cuda.matmul

@@ -24,7 +24,12 @@ _QUESTIONS = (
 # What a lazy tensor answers by itself.
 METADATA = frozenset(
     [getattr(torch.Tensor, name).__get__ for name in _GETTERS]
-    + [getattr(on, name) for on in (torch, torch.Tensor) for name in _QUESTIONS if hasattr(on, name)]
+    + [
+        getattr(on, name)
+        for on in (torch, torch.Tensor)
+        for name in _QUESTIONS
+        if hasattr(on, name)
+    ]
 )
 
 

@@ -166,7 +166,7 @@ class _Sliced:
         def substitute(tensor: torch.Tensor) -> torch.Tensor:
             if id(tensor) not in stand_ins and tensor.requires_grad:
                 raise UnsupportedError(
-                    "fn uses a tensor that needs a gradient for some slices, but not for the first; "
+                    "fn uses a tensor that needs a gradient for some slices but not the first; "
                     "use the same ones for all"
                 )
             return stand_ins.get(id(tensor), tensor).to(device if tensor.ndim else None)
@@ -204,7 +204,9 @@ def _trial_value(
     """A copy of the first slices, or made-up values for a tensor that has none yet."""
     shape, _, dtype, _ = layout_of(tensor)
     if is_pending(tensor) or memory_of(tensor).is_meta:
-        sizes = [slices if dim is not None and a == dim % len(shape) else n for a, n in enumerate(shape)]
+        sizes = [
+            slices if dim is not None and a == dim % len(shape) else n for a, n in enumerate(shape)
+        ]
         return torch.rand(sizes, generator=torch.Generator(), device="cpu").to(device, dtype)
     value = memory_of(tensor).detach()
     value = value if dim is None else value.narrow(dim, 0, slices)

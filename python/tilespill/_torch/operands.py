@@ -66,8 +66,8 @@ class Operands:
         for node, version in self._versions.items():
             if version_of(node.payload) != version:
                 raise UnsupportedError(
-                    f"{node.name or f'a tensor of shape {node.shape}'} was changed after the module "
-                    "had used it, by code that tilespill cannot follow; give the module a clone"
+                    f"{node.name or f'a tensor of shape {node.shape}'} was changed after its use, "
+                    "by code that tilespill cannot follow; give the module a clone"
                 )
 
 

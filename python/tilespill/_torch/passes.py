@@ -90,7 +90,9 @@ class Passes:
         return tuple(map(lambda result, layout: result.to(layout.dtype), results, self._layouts))
 
     def constant_outputs(self, results: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        return [each for each, wanted in zip(results, self._differentiable, strict=True) if not wanted]
+        return [
+            each for each, wanted in zip(results, self._differentiable, strict=True) if not wanted
+        ]
 
     def backward(self, seeds: Sequence[torch.Tensor | None]) -> list[torch.Tensor | None]:
         tape = self._check_backward()
@@ -104,7 +106,9 @@ class Passes:
             seeds = [each if each is None else _readable(each) for each in seeds]
             graph = self._program.graph
             with self._turn("backward") as context:
-                for value, source, gradient in zip(self._inputs, self._held, gradients, strict=True):
+                for value, source, gradient in zip(
+                    self._inputs, self._held, gradients, strict=True
+                ):
                     graph.bind(value, source, gradient, keep=False)
                 for value, layout, seed in zip(self._outputs, self._layouts, seeds, strict=True):
                     graph.bind(value, _placeholder(layout), seed, keep=False)
@@ -124,7 +128,9 @@ class Passes:
             graph.bind(value, tensor, promised, keep=False)
         for index, (value, result) in enumerate(zip(self._outputs, results, strict=True)):
             wanted = save and self._differentiable[index]
-            graph.bind(value, result, _placeholder(self._layouts[index]) if wanted else None, keep=False)
+            graph.bind(
+                value, result, _placeholder(self._layouts[index]) if wanted else None, keep=False
+            )
         return held
 
     @contextmanager
@@ -160,7 +166,7 @@ class Passes:
             if version_of(tensor) != version and index not in self._updated:
                 raise RuntimeError(
                     f"{self._names[index]} has been modified by an in-place operation, and the "
-                    "tiled backward pass needs it as it was; change it after backward(), or clone it"
+                    "tiled backward pass needs its old values; clone it, or change it later"
                 )
         for output in (each() for each in self.inner_outputs):
             if output is not None and (output.retains_grad or output._backward_hooks):
@@ -205,7 +211,9 @@ def _readable(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def _empty(layout: Layout) -> torch.Tensor:
-    return torch.empty_strided(layout.shape, layout.strides, dtype=layout.dtype, device=layout.device)
+    return torch.empty_strided(
+        layout.shape, layout.strides, dtype=layout.dtype, device=layout.device
+    )
 
 
 def _as_float(layout: Layout) -> Layout:

@@ -67,7 +67,9 @@ class Program:
         self.functions: dict[int, TileFunction] = {}  # By step, while a pass runs.
         self.values: list[lowlevel.Value] = []
         for step in steps:
-            value = self._add(step, [None if at is None else self.values[at] for at in step.operands])
+            value = self._add(
+                step, [None if at is None else self.values[at] for at in step.operands]
+            )
             if step.name:
                 name = step.name.encode()[-NAME_BYTES:].decode(errors="ignore")
                 self.graph.name(value, name)

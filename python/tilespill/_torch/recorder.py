@@ -137,8 +137,12 @@ class Recorder(TorchFunctionMode):
 
         nodes = {id(each): self._node(each) for each in tensors}
         before = replay.generators(self.device) if rule.draws and self._may_replay else None
-        arguments = nested.replace((args, pure_kwargs), torch.Tensor, lambda each: nodes[id(each)])
-        made = rule.apply(Call(pure, *arguments, results, self.budget_bytes, self.session.comm))
+        given, named = nested.replace((args, pure_kwargs), torch.Tensor, lambda t: nodes[id(t)])
+        call = Call(pure, given, named, results, self.budget_bytes, self.session.comm)
+        made = rule.apply(call)
+        self.tally.allow_for(rule.workspace_bytes(call) if rule.workspace_bytes else 0)
+        if made[0].requires_grad:
+            self.tally.allow_for(max(each.bytes for each in nodes.values() if each.requires_grad))
         self._operands.keep((nodes[id(each)] for each in tensors if not is_pending(each)), made)
 
         logged = nested.replace(
@@ -146,7 +150,9 @@ class Recorder(TorchFunctionMode):
             torch.Tensor,
             lambda each: each._tilespill.slot if is_pending(each) else nodes[id(each)],
         )
-        outputs = self._rebind(written[0], made[0]) if written else self._wrap(made, results, tensors)
+        outputs = (
+            self._rebind(written[0], made[0]) if written else self._wrap(made, results, tensors)
+        )
         self._note(func, logged, [] if written else outputs, before)
         return results.container(outputs) if results.container else outputs[0]
 
@@ -198,7 +204,9 @@ class Recorder(TorchFunctionMode):
 
     def _rebind(self, target: Lazy, node: Node) -> list[Lazy]:
         dtype = target._tilespill.layout.dtype
-        lazies.set_pending(target, Node("same", [node], node.shape, dtype) if node.dtype != dtype else node)
+        lazies.set_pending(
+            target, Node("same", [node], node.shape, dtype) if node.dtype != dtype else node
+        )
         return [target]
 
     def _wrap(self, nodes: Sequence[Node], results: Results, tensors: list[Any]) -> list[Lazy]:
@@ -215,7 +223,7 @@ class Recorder(TorchFunctionMode):
         return outputs
 
     def _new(self, layout: Layout, requires_grad: bool) -> Lazy:
-        lazy = Lazy(self, layout, requires_grad)
+        lazy: Lazy = Lazy(self, layout, requires_grad)
         self._lazies.append(weakref.ref(lazy))
         return lazy
 
@@ -239,7 +247,7 @@ class Recorder(TorchFunctionMode):
             self.tally.add(lazy._tilespill.family, untiled_bytes)
             if untiled:
                 logged = [
-                    each._tilespill.slot if is_pending(each) else own
+                    each._tilespill.slot if each is not None and is_pending(each) else own
                     for each, own in zip(operands, nodes, strict=True)
                 ]
                 self._note(untiled, (logged, {}), [lazy], None)
@@ -253,6 +261,7 @@ class Recorder(TorchFunctionMode):
             return tensor.to(self.device)
         lazy = self._new(Layout.of(tensor)._replace(device=self.device), tensor.requires_grad)
         lazies.set_apart(lazy, tensor)
+        self.tally.add(lazy, tensor.nbytes if tensor.is_cpu or self.device.type != "cpu" else 0)
         return lazy
 
     # What PyTorch runs
@@ -314,7 +323,9 @@ class Recorder(TorchFunctionMode):
             return result
         given = {id(moved[id(each)]): each for each in tensors}
         return nested.replace(
-            result, torch.Tensor, lambda each: given[id(each)] if id(each) in given else self.adopt(each)
+            result,
+            torch.Tensor,
+            lambda each: given[id(each)] if id(each) in given else self.adopt(each),
         )
 
     def before_custom_function(self, name: str) -> None:
@@ -351,10 +362,14 @@ class Recorder(TorchFunctionMode):
                     lazies.make_real(lazy, lazy._tilespill.slot.value)
                 return
             self._may_replay = fits
-            work = Flush(self.session, self.report, self.device, pending, operands.updates, returned)
+            work = Flush(
+                self.session, self.report, self.device, pending, operands.updates, returned
+            )
             size = max(each.bytes for each in work.run(plan_only=self.plan_only))
         if cause or (size > self._smallest and any(id(each) not in returned for each in pending)):
-            self.report.add_untiled(cause or "a stored tensor", reason or "it outlives the call", size)
+            self.report.add_untiled(
+                cause or "a stored tensor", reason or "it outlives the call", size
+            )
 
     def _bring(self, device: torch.device | None) -> None:
         """Makes ordinary tensors of those that lie apart: on `device` if it has room for them."""

@@ -25,8 +25,8 @@ class Report:
         self._passes.append((title, context.report_json()))
 
     def add_untiled(self, operation: str, reason: str, size: int) -> None:
-        entry = {"operation": operation, "reason": reason, "calls": 0, "bytes": 0}
-        entry = self._untiled.setdefault((operation, reason), entry)
+        new = {"operation": operation, "reason": reason, "calls": 0, "bytes": 0}
+        entry = self._untiled.setdefault((operation, reason), new)
         entry["calls"] += 1
         entry["bytes"] = max(entry["bytes"], size)
 
@@ -67,8 +67,8 @@ class Report:
         for each in figures["untiled"]:
             times = f", {each['calls']} times" if each["calls"] > 1 else ""
             lines.append(
-                f"Untiled: {each['operation']}{times}, with a tensor of {size_text(each['bytes'])}: "
-                f"{each['reason']}"
+                f"Untiled: {each['operation']}{times}, with a tensor of "
+                f"{size_text(each['bytes'])}: {each['reason']}"
             )
         for each in figures["outputs_on_host"]:
             lines.append(

@@ -63,7 +63,9 @@ class Session:
     def runs_on_gpu(self) -> bool:
         """A real or a simulated one."""
         devices = self._devices or "auto"
-        return bool(torch.cuda.is_available()) if devices == "auto" else not devices.startswith("cpu")
+        return (
+            bool(torch.cuda.is_available()) if devices == "auto" else not devices.startswith("cpu")
+        )
 
     def budget_bytes(self, device: torch.device) -> int:
         """What the binding's own choices go by. The library works out its budget for itself."""

@@ -32,7 +32,8 @@ def separate_exact_products(order: Sequence[Node]) -> None:
     """A pass has one TF32 switch, but PyTorch by default allows it in convolutions alone."""
     for node in order:
         if node.kind == "linear" and not node.allows_tf32:
-            operands = node.operands = tuple(filter(None, node.operands))
+            operands = [each for each in node.operands if each]
+            node.operands = tuple(operands)
             last = node.rank - 1
             axes = ((*range(last), None), (last, None), (last,))[: len(operands)]
             width = operands[0].shape[-1]
@@ -61,7 +62,12 @@ def _find_frozen_normalisation(node: Node, uses: Counter[Node | None]) -> None:
     assert shift
     statistics = map(leaf, _unit_statistics(x.shape[1], scale.payload.device))
     node.kind = "batch_norm"
-    node.operands = (x, leaf(scale.payload.reshape(-1)), leaf(shift.payload.reshape(-1)), *statistics)
+    node.operands = (
+        x,
+        leaf(scale.payload.reshape(-1)),
+        leaf(shift.payload.reshape(-1)),
+        *statistics,
+    )
     node.settings = (("epsilon", NO_EPSILON), ("frozen", True))
 
 

@@ -1,6 +1,6 @@
 """The PyTorch functions that are recorded, and the layers that each becomes.
 
-A function that has no rule runs whole. A rule raises `Untileable` for arguments that it cannot take.
+A function that has no rule runs whole. A rule raises `Untileable` for arguments it cannot take.
 """
 
 from tilespill._torch.rules import (  # noqa: F401  They register themselves.

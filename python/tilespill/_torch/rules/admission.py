@@ -95,7 +95,8 @@ def is_unambiguous(layout: Layout) -> bool:
     """Row-major or channels-last, and not both. PyTorch has rules of its own for the rest."""
     shape, strides, dtype, device = layout
     first, last = (
-        len(shape) in (4, 5) and strides == Layout.dense(shape, dtype, device, channels_last=each)[1]
+        len(shape) in (4, 5)
+        and strides == Layout.dense(shape, dtype, device, channels_last=each)[1]
         for each in (False, True)
     )
     return (first or last) and 1 not in shape[1:]

@@ -49,7 +49,7 @@ def transpose_matrices(call: Call, input: Node) -> Node:
 @rule("movedim moveaxis", is_view=True)
 def move_axes(call: Call, input: Node, source: Any, destination: Any) -> Node:
     # Each axis of the probe has a size that tells which it was.
-    probe = torch.empty(range(2, input.rank + 2), device="meta").movedim(source, destination)
+    probe = torch.empty(tuple(range(2, input.rank + 2)), device="meta").movedim(source, destination)
     return permute(input, [size - 2 for size in probe.shape])
 
 
@@ -63,7 +63,9 @@ def expand(call: Call, input: Node, /, *sizes: Any, **kwargs: Any) -> Node:
 
 @rule("__getitem__", is_view=True)
 def subscript(call: Call, input: Node, index: Any) -> Node:
-    entries = [each for each in (index if isinstance(index, tuple) else [index]) if each is not None]
+    entries = [
+        each for each in (index if isinstance(index, tuple) else [index]) if each is not None
+    ]
     is_plain = all(each is ... or type(each) in (int, slice) for each in entries)
     if not is_plain or len(call.operands) > 1:
         raise Untileable("it is indexed by a tensor or a list")
@@ -104,7 +106,9 @@ def unbind(call: Call, input: Node, dim: int = 0) -> list[Node]:
 
 
 @rule("cat concat concatenate")
-def concatenate(call: Call, tensors: Sequence[Node], dim: int = 0, *, axis: int | None = None) -> Node:
+def concatenate(
+    call: Call, tensors: Sequence[Node], dim: int = 0, *, axis: int | None = None
+) -> Node:
     if len(tensors) == 1:
         return tensors[0]
     return call.node("concatenate", *tensors, axis=dim if axis is None else axis)
@@ -180,5 +184,7 @@ def roll(call: Call, input: Node, shifts: Any, dims: Any = ()) -> Node:
     for shift, dim in pairs:
         axis, size = dim % input.rank, input.shape[dim]
         if cut := -int(shift[0] if isinstance(shift, Sequence) else shift) % size:
-            input = concatenate(call, [narrow(input, axis, cut, size), narrow(input, axis, 0, cut)], axis)
+            input = concatenate(
+                call, [narrow(input, axis, cut, size), narrow(input, axis, 0, cut)], axis
+            )
     return input

@@ -1,5 +1,6 @@
 """Convolutions and the linear layer."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,8 @@ from tilespill._torch.rules.admission import is_unambiguous, product_dtype
 from tilespill._torch.rules.arithmetic import reshape
 from tilespill._torch.rules.table import Call, Untileable, per_axis, rule
 from tilespill.lowlevel import ConvOptions
+
+DEFORMED_AT_ONCE = 32  # torchvision unfolds so many samples together.
 
 
 def with_batch(call: Call, input: Node, axes: int, build: Callable[[Node, Shape], Node]) -> Node:
@@ -30,7 +33,9 @@ def product(node: Node, weight: Node, switch: str) -> Node:
     return node
 
 
-def _convolve(call: Call, input: Node, weight: Node, bias: Node | None, options: ConvOptions) -> Node:
+def _convolve(
+    call: Call, input: Node, weight: Node, bias: Node | None, options: ConvOptions
+) -> Node:
     def build(x: Node, shape: Shape) -> Node:
         node = Node("conv", (x, weight, bias), shape, call.dtype, options=options)
         return product(node, weight, "conv")
@@ -51,9 +56,13 @@ def _conv2d_results(func: Any, args: Any, kwargs: dict[str, Any]) -> Results | N
     last = x.strides[1] == 1
     if not last and weight != Layout.dense(weight.shape, weight.dtype, weight.device):
         return None
-    space = zip(x.shape[2:], weight.shape[2:], *(per_axis(each, 2) for each in args[3:6]), strict=True)
+    space = zip(
+        x.shape[2:], weight.shape[2:], *(per_axis(each, 2) for each in args[3:6]), strict=True
+    )
     sizes = [(n + 2 * pad - gap * (k - 1) - 1) // step + 1 for n, k, step, pad, gap in space]
-    layout = Layout.dense((x.shape[0], weight.shape[0], *sizes), dtype, x.device, channels_last=last)
+    layout = Layout.dense(
+        (x.shape[0], weight.shape[0], *sizes), dtype, x.device, channels_last=last
+    )
     return Results((Result(layout),)) if min(sizes) > 0 else None
 
 
@@ -109,7 +118,13 @@ def conv_transpose(
     return _convolve(call, input, weight, bias, options)
 
 
-@rule("torchvision::deform_conv2d", is_layer=True)
+def _column_bytes(call: Call) -> int:
+    input, weight = call.operands[:2]
+    samples = min(input.shape[0], DEFORMED_AT_ONCE)
+    return 4 * math.prod((samples, input.shape[1], *weight.shape[2:], *call.shape[2:]))
+
+
+@rule("torchvision::deform_conv2d", is_layer=True, workspace_bytes=_column_bytes)
 def deform_conv(
     call: Call, input: Node, weight: Node, offset: Node, mask: Node, bias: Node, *numbers: int
 ) -> Node:

@@ -8,7 +8,9 @@ from tilespill._torch.rules.table import Call, rule
 
 
 @rule("F.dropout", draws=True)
-def dropout(call: Call, input: Node, p: float = 0.5, training: bool = True, inplace: bool = False) -> Node:
+def dropout(
+    call: Call, input: Node, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Node:
     seed = int(torch.randint(1 << 62, (), device="cpu"))
     seed = seed if call.comm is None else call.comm.bcast(seed)
     return Node("dropout", [input], call.shape, call.dtype, seed, probability=float(p))

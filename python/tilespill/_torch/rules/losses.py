@@ -26,7 +26,9 @@ def _reduction(kwargs: dict[str, Any]) -> str:
 def _reduced(losses: Node, reduction: str) -> Node:
     if reduction == "none":
         return losses
-    total = reduce("mean" if reduction == "mean" else "sum", losses, range(losses.rank), False, _WIDE)
+    total = reduce(
+        "mean" if reduction == "mean" else "sum", losses, range(losses.rank), False, _WIDE
+    )
     is_per_sample = reduction == "batchmean" and losses.rank
     return multiply(total, 1 / losses.shape[0], _WIDE) if is_per_sample else total
 
@@ -57,7 +59,9 @@ def class_loss(call: Call, input: Node, target: Node, /, **kwargs: Any) -> Node:
     has_labels = not target.dtype.is_floating_point
     targets: Axes = tuple(range(len(shape))) if has_labels else scores
     axes = [scores, targets, (None,)][: len(call.operands)]
-    losses = local(call, axes, shape=shape, function=call.on_tiles(reduction="none"))
+    each = call.on_tiles(reduction="none")
+    # The backward pass of nll_loss refuses other strides.
+    losses = local(call, axes, shape=shape, function=lambda x, *rest: each(x.contiguous(), *rest))
     if reduction != "mean" or not has_labels:
         return _reduced(losses, reduction)
 
@@ -67,5 +71,5 @@ def class_loss(call: Call, input: Node, target: Node, /, **kwargs: Any) -> Node:
 
     operands = [target, *filter(None, [weight])]
     shares = local(call, axes[1:], operands=operands, shape=shape, dtype=_WIDE, function=share)
-    sums = [_reduced(each, "sum") for each in (losses, shares)]
+    sums = [_reduced(terms, "sum") for terms in (losses, shares)]
     return local(call, [(), ()], operands=sums, function=torch.div)

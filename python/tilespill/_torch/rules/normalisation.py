@@ -52,7 +52,9 @@ def batch_norm(
     if training:
         settings = {"momentum": float(momentum)} if momentum else {}
         statistics = statistics if momentum else [None, None]
-    return call.node("batch_norm", input, weight, bias, *statistics, epsilon=_epsilon(eps), **settings)
+    return call.node(
+        "batch_norm", input, weight, bias, *statistics, epsilon=_epsilon(eps), **settings
+    )
 
 
 @rule("F.instance_norm", is_layer=True)

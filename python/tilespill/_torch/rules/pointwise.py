@@ -11,7 +11,7 @@ from tilespill._torch.nodes import FLOATS, Node
 from tilespill._torch.rules.admission import like_first
 from tilespill._torch.rules.arithmetic import add, multiply
 from tilespill._torch.rules.local import elementwise, local
-from tilespill._torch.rules.table import Call, rule
+from tilespill._torch.rules.table import Call, in_place_of, rule
 
 _THROUGH_PYTORCH = """
     abs absolute acos acosh asin asinh atan atanh cos cosh sin sinh tan exp exp2 expm1 log log2
@@ -40,7 +40,9 @@ for _kind in ("relu", "sigmoid", "silu", "tanh"):
 
 
 @rule("leaky_relu", shortcut=like_first)
-def leaky_relu(call: Call, input: Node, negative_slope: float = 0.01, inplace: bool = False) -> Node:
+def leaky_relu(
+    call: Call, input: Node, negative_slope: float = 0.01, inplace: bool = False
+) -> Node:
     return call.node("leaky_relu", input, negative_slope=float(negative_slope))
 
 
@@ -74,7 +76,9 @@ def hardswish(call: Call, input: Node, inplace: bool = False) -> Node:
 @rule("prelu")
 def prelu(call: Call, input: Node, weight: Node) -> Node:
     slopes = (1 if weight.elements > 1 else None,) * weight.rank
-    return local(call, [tuple(range(input.rank)), slopes], operands=[input, weight], function=torch.prelu)
+    return local(
+        call, [tuple(range(input.rank)), slopes], operands=[input, weight], function=torch.prelu
+    )
 
 
 @rule("clamp clip")
@@ -116,7 +120,11 @@ def plus(call: Call, input: Any, other: Any, *, alpha: float = 1) -> Node:
     if not isinstance(input, Node) or not _is_native(call, other):
         return elementwise(call)
     if not isinstance(other, Node):
-        return input if other == 0 and call.dtype == input.dtype else add(input, other * alpha, call.dtype)
+        return (
+            input
+            if other == 0 and call.dtype == input.dtype
+            else add(input, other * alpha, call.dtype)
+        )
     return add(input, other if alpha == 1 else multiply(other, alpha, call.dtype), call.dtype)
 
 
@@ -158,6 +166,9 @@ def square(call: Call, input: Node) -> Node:
 @rule("pow __pow__")
 def power(call: Call, input: Any, exponent: Any) -> Node:
     return square(call, input) if exponent == 2 and isinstance(input, Node) else elementwise(call)
+
+
+in_place_of(torch.Tensor.__ipow__, torch.Tensor.pow)
 
 
 @rule("clone contiguous")

@@ -36,12 +36,15 @@ def einsum(call: Call, equation: Any, *given: Any) -> Node:
         once = sorted(letter for letter in left if letter.isalpha() and left.count(letter) == 1)
         right = "..." + "".join(once)
     result = _labels(right, len(call.shape))
-    axes, summed = [], {}
+    axes = []
+    summed: dict[str | int, int] = {}
     for operand, term in zip(operands, left.split(","), strict=True):
         own = list(zip(_labels(term, operand.rank), operand.shape, strict=True))
         summed.update((label, size) for label, size in own if label not in result)
         places = [(result.index(label) if label in result else None, size) for label, size in own]
-        axes.append(tuple(at if at is not None and call.shape[at] == n else None for at, n in places))
+        axes.append(
+            tuple(at if at is not None and call.shape[at] == n else None for at, n in places)
+        )
     return local(call, axes, flops_per_element=2.0 * math.prod(summed.values()))
 
 
@@ -68,8 +71,8 @@ def attention(
         raise Untileable("it has dropout or grouped queries")
     batch, row = call.shape[:-2], len(call.shape) - 2
     operands = [query, key, value, *filter(None, [attn_mask])]
-    axes = [broadcast(query.shape[:-2], batch) + (row, None)]
-    axes += [broadcast(each.shape[:-2], batch) + (None, None) for each in (key, value)]
+    axes = [(*broadcast(query.shape[:-2], batch), row, None)]
+    axes += [(*broadcast(each.shape[:-2], batch), None, None) for each in (key, value)]
     axes += [(*broadcast(each.shape[:-1], call.shape[:-1]), None) for each in operands[3:]]
     func = call.func
     return local(

@@ -44,16 +44,20 @@ def spread(
     if count <= 0:
         raise Untileable("it has no degrees of freedom")
     centred = subtract(input, reduce("mean", input, axes, True, wide), wide)
-    variance = multiply(reduce("sum", multiply(centred, centred, wide), axes, keepdim, wide), 1 / count, wide)
-    if call.name == "var":
-        return variance
-    return local(call, [tuple(range(variance.rank))], operands=[variance], function=_root)
+    variance = multiply(
+        reduce("sum", multiply(centred, centred, wide), axes, keepdim, wide), 1 / count, wide
+    )
+    return variance if call.name == "var" else _root_of(call, variance)
 
 
-def _root(variance: torch.Tensor) -> torch.Tensor:
-    """With a gradient of zero at zero, as std has."""
-    is_zero = variance == 0
-    return variance.masked_fill(is_zero, 1).sqrt().masked_fill(is_zero, 0)
+def _root_of(call: Call, squares: Node) -> Node:
+    """With a gradient of zero at zero, as std and norm have."""
+
+    def root(tile: torch.Tensor) -> torch.Tensor:
+        is_zero = tile == 0
+        return tile.masked_fill(is_zero, 1).sqrt().masked_fill(is_zero, 0)
+
+    return local(call, [tuple(range(squares.rank))], operands=[squares], function=root)
 
 
 def _over(call: Call, input: Node, dim: Any) -> list[Node]:
@@ -101,13 +105,26 @@ def norm(
     keepdim: bool = False,
     out: None = None,
     dtype: None = None,
-) -> list[Node]:
-    return _over(call, input, dim)
+) -> Node | list[Node]:
+    if p not in (2, "fro"):
+        return _over(call, input, dim)
+    axes, wide = axes_of(dim, input.rank), torch.float32
+    return _root_of(call, reduce("sum", multiply(input, input, wide), axes, keepdim, wide))
 
 
-@rule("linalg.vector_norm linalg.norm")
-def vector_norm(call: Call, x: Node, ord: Any = 2, dim: Any = None, keepdim: bool = False) -> list[Node]:
-    return _over(call, x, dim)
+@rule("linalg.vector_norm")
+def vector_norm(
+    call: Call, x: Node, ord: Any = 2, dim: Any = None, keepdim: bool = False
+) -> Node | list[Node]:
+    return norm(call, x, ord, dim, keepdim)
+
+
+@rule("linalg.norm")
+def any_norm(
+    call: Call, x: Node, ord: Any = None, dim: Any = None, keepdim: bool = False
+) -> Node | list[Node]:
+    """With two axes, an `ord` of 2 is the largest singular value."""
+    return norm(call, x, "fro", dim, keepdim) if ord is None else _over(call, x, dim)
 
 
 @rule("softmax log_softmax softmin cumsum cumprod logcumsumexp glu")

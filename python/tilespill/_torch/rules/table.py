@@ -75,6 +75,7 @@ class Rule:
     detaches: bool = False
     draws: bool = False  # From PyTorch's generators.
     gives_indices: bool = False
+    workspace_bytes: Callable[[Call], int] | None = None  # PyTorch's, where it dwarfs the result.
     # Gives the results from the tensors themselves, or None, faster than fake tensors do.
     shortcut: Callable[..., Results | None] | None = None
 
@@ -119,6 +120,11 @@ def rule(names: str, **traits: Any) -> Callable[[_Builder], _Builder]:
         return build
 
     return register
+
+
+def in_place_of(in_place: Any, pure: Any) -> None:
+    """For one whose name does not tell."""
+    _RULES[in_place], _PURE[in_place] = _RULES[pure], pure
 
 
 def find(func: Any) -> Rule | None:

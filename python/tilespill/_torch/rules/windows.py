@@ -93,7 +93,9 @@ def adaptive_average_pool(call: Call, input: Node, output_size: Any) -> Node:
 
 
 @rule("F.adaptive_max_pool1d F.adaptive_max_pool2d F.adaptive_max_pool3d", is_layer=True)
-def adaptive_max_pool(call: Call, input: Node, output_size: Any, return_indices: bool = False) -> Node:
+def adaptive_max_pool(
+    call: Call, input: Node, output_size: Any, return_indices: bool = False
+) -> Node:
     return _adaptive(call, "max_pool", input, _axes(call))
 
 
