@@ -17,6 +17,7 @@ from bench import (
     results,
     sparse_scans,
     sparse_terrain,
+    sparse_unet,
     tables,
 )
 from bench.measure import measure
@@ -31,6 +32,7 @@ WORKLOADS: dict[str, Workload] = {
         *fpn.ROWS,
         *sparse_scans.ROWS,
         *sparse_terrain.ROWS,
+        *sparse_unet.ROWS,
     )
 }
 FAMILIES = {
