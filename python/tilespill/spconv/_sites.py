@@ -9,6 +9,7 @@ from tilespill._torch import engine
 from tilespill.errors import ArgumentError
 from tilespill.lowlevel import Context, Pairs, Voxels, abi
 from tilespill.spconv._arguments import Window, widened
+from tilespill.spconv._uncompiled import uncompiled
 
 # Sites keep their indices alive, so an id here is never another tensor's.
 _known: "weakref.WeakValueDictionary[tuple[int, tuple[int, ...]], Sites]" = (
@@ -54,14 +55,7 @@ class Sites:
     @property
     def indices(self) -> torch.Tensor:
         if self._indices is None:
-            voxels = self.voxels
-            with engine.context(self.device) as context:
-                rows = torch.empty(
-                    voxels.count, 1 + voxels.axes, dtype=torch.int32, device=self.device
-                )
-                voxels.coordinates(context, output=rows)
-                self._copy = rows[:, : 1 + len(self.shape)].contiguous()
-                self._hold(self._copy.clone())
+            self._write_indices()
         return self._indices
 
     @property
@@ -119,6 +113,15 @@ class Sites:
         sites = Sites(shape, indices.device)
         sites._hold(indices)
         return sites
+
+    @uncompiled
+    def _write_indices(self) -> None:
+        voxels = self.voxels
+        with engine.context(self.device) as context:
+            rows = torch.empty(voxels.count, 1 + voxels.axes, dtype=torch.int32, device=self.device)
+            voxels.coordinates(context, output=rows)
+            self._copy = rows[:, : 1 + len(self.shape)].contiguous()
+            self._hold(self._copy.clone())
 
     def _hold(self, indices: torch.Tensor) -> None:
         self._indices = indices

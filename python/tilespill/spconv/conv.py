@@ -11,6 +11,7 @@ from torch import nn
 from tilespill.errors import ArgumentError
 from tilespill.spconv._arguments import PerAxis, integer, per_axis
 from tilespill.spconv._layer import WindowLayer
+from tilespill.spconv._uncompiled import uncompiled
 from tilespill.spconv._weights import Weights, loadable
 from tilespill.spconv.core import SparseConvTensor
 
@@ -86,6 +87,7 @@ class SparseConvolution(WindowLayer):
         text = f"{self.in_channels}, {self.out_channels}, {super().extra_repr()}"
         return f"{text}, bias=False" if self.bias is None else text
 
+    @uncompiled
     def forward(
         self, input: SparseConvTensor, add_input: SparseConvTensor | None = None
     ) -> SparseConvTensor:

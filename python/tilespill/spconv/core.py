@@ -180,7 +180,12 @@ def sparse_input(layer: Any, value: Any) -> SparseConvTensor:
 
 def _shape(spatial_shape: Iterable[int]) -> tuple[int, ...]:
     """Users work it out in NumPy or PyTorch, often in floats."""
-    return tuple(int(size) for size in spatial_shape)
+    try:
+        return tuple(int(size) for size in spatial_shape)
+    except (TypeError, ValueError):
+        raise ArgumentError(
+            f"spatial_shape is {spatial_shape!r}; give a size for each axis, as in [128, 128, 64]"
+        ) from None
 
 
 def _check_features(features: torch.Tensor) -> None:

@@ -7,6 +7,7 @@ import torch
 from tilespill.errors import ArgumentError
 from tilespill.spconv._arguments import PerAxis
 from tilespill.spconv._layer import WindowLayer
+from tilespill.spconv._uncompiled import uncompiled
 from tilespill.spconv.core import SparseConvTensor, sparse_input
 from tilespill.spconv.modules import SparseModule
 
@@ -36,6 +37,7 @@ class _Pool(WindowLayer):
             name=name,
         )
 
+    @uncompiled
     def forward(self, input: SparseConvTensor) -> SparseConvTensor:
         return self._run(self._method, input, self._sites_of(input))
 

@@ -17,6 +17,7 @@ from torch import nn
 
 import tilespill
 from tilespill import spconv
+from tilespill._torch.gpu import without_tf32
 from tilespill.spconv import v1
 
 BUDGET = 1 << 20
@@ -87,12 +88,12 @@ def assert_same_results(model, x, expected, **options):
 
 
 @pytest.mark.parametrize("kind", [InPlace, BirdsEye, Pruning])
-def test_a_model_gives_what_its_layers_give_alone(place, kind, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+def test_a_model_gives_what_its_layers_give_alone(place, kind):
     model, x = kind().to(place), voxels(place)
-    expected = results(copy.deepcopy(model), rebuilt(x, spconv))
 
-    assert_same_results(model, x, expected, devices=staged(place))
+    with without_tf32():
+        expected = results(copy.deepcopy(model), rebuilt(x, spconv))
+        assert_same_results(model, x, expected, devices=staged(place))
 
 
 def test_layers_form_one_graph_and_a_sparse_result_is_an_output(place):

@@ -273,3 +273,13 @@ def test_weights_that_are_replaced_between_calls_are_read():
     after = torch.func.functional_call(layer, {"weight": 2 * layer.weight}, rebuilt(x, spconv))
 
     assert_close(after.features, 2 * before)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error:Dynamo")
+def test_torch_compile_leaves_the_layers_alone():
+    x, model = scattered(), network(spconv)
+    model.add(spconv.SparseMaxPool3d(2))
+    model.add(spconv.ToDense())
+
+    assert_close(torch.compile(model, backend="eager")(x), model(x))

@@ -217,6 +217,7 @@ def test_a_misused_key_is_refused(second, message):
         ({"indices": torch.zeros(2, 3, dtype=torch.int64)}, r"torch\.int64.*call \.int\(\)"),
         ({"indices": torch.zeros(2, dtype=torch.int32)}, r"indices has shape \[2\], but must be"),
         ({"spatial_shape": [4, 4, 4]}, "give 4 columns: the batch, and then the axes"),
+        ({"spatial_shape": 4}, "spatial_shape is 4; give a size for each axis"),
         ({"spatial_shape": [4, 0]}, r"spatial_shape is \[4, 0\], but each entry must be"),
         ({"spatial_shape": [4, 3]}, r"row 1.*spatial_shape"),
         ({"batch_size": 1}, "batch_size.* 1"),
