@@ -56,7 +56,7 @@ class SparseUNet(Workload):
 
     def tolerances(self) -> Mapping[str, float]:
         # Rounding flips a few ReLU choices, and batch statistics spread each flip.
-        return {"scores": 1e-4} | ({"gradients": 0.2} if self.training else {})
+        return {"loss": 1e-4, "gradients": 0.2} if self.training else {"scores": 1e-5}
 
     def repeats(self, settings: Settings) -> int:
         most = REDUCED_REPEATS if settings.size == "reduced" else settings.repeats
@@ -86,7 +86,7 @@ class SparseUNet(Workload):
             return self._step(spconv, size, place, tile)
 
         entrants = []
-        # spconv's CPU build has no backward pass, and finds false pairs in a grid of this size.
+        # spconv's CPU build has no backward pass, and its threads now and then spoil a row.
         if not self.training and settings.device == "cpu" and importlib.util.find_spec("spconv"):
             entrants.append(Entrant("spconv", LAYOUT, "peer", theirs, inexact=True))
         entrants.append(Entrant("tilespill, import only", LAYOUT, "tilespill", alone))
@@ -111,11 +111,13 @@ class SparseUNet(Workload):
             x = api.SparseConvTensor(features, indices.clone(), batch.spatial_shape, batch.size)
             with torch.set_grad_enabled(self.training):
                 scores = model(x, point_voxels)
-            if self.training:
-                model.zero_grad(set_to_none=False)
-                torch.nn.functional.cross_entropy(scores, labels.to(scores.device)).backward()
-            gradients = [each.grad for each in model.parameters() if each.grad is not None]
-            return Outcome({"scores": [scores.detach()], "gradients": gradients})
+            if not self.training:
+                return Outcome({"scores": [scores]})
+            loss = torch.nn.functional.cross_entropy(scores, labels.to(scores.device))
+            model.zero_grad(set_to_none=False)
+            loss.backward()
+            gradients = [each.grad for each in model.parameters()]
+            return Outcome({"loss": [loss.detach()], "gradients": gradients})
 
         return step
 

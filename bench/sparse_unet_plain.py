@@ -53,9 +53,13 @@ class _Convolution(SparseModule):
         return self.weight.flatten(1, 3).permute(1, 2, 0)
 
     def scatter(self, x: torch.Tensor, lists: Lists, y: torch.Tensor) -> torch.Tensor:
-        for matrix, (sources, targets) in zip(self.matrices().unbind(), lists, strict=True):
-            if len(sources):
-                y.index_add_(0, targets, x.index_select(0, sources) @ matrix)
+        sources, targets = zip(*lists, strict=True)
+        gathered = (x.index_select(0, each) for each in sources)
+        if x.requires_grad:  # Each gather's gradient is as large as `x`, so make only one.
+            gathered = x.index_select(0, torch.cat(sources)).split([len(each) for each in sources])
+        for matrix, rows, places in zip(self.matrices().unbind(), gathered, targets, strict=True):
+            if len(rows):
+                y.index_add_(0, places, rows @ matrix)
         return y
 
 
