@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import torch
 
+from bench import binding
 from bench.operands import normal
 from bench.workload import (
     LAYOUTS,
@@ -89,7 +90,7 @@ class Convolution(Workload):
 
     def bars(self, settings: Settings) -> list[Entrant]:
         def untiled(layout: str) -> Step:
-            return self._untiled_step(self._operands(settings, layout, settings.device))
+            return self._pytorch_step(self._operands(settings, layout, settings.device))
 
         return [
             Entrant("PyTorch", layout, "bar", functools.partial(untiled, layout))
@@ -105,10 +106,19 @@ class Convolution(Workload):
             )
             return self._tiled_step(self._operands(settings, layout, place), context)
 
-        return [
+        entrants = [
             Entrant(name, layout, "tilespill", functools.partial(tiled, layout, devices, place))
             for layout in LAYOUTS
             for name, devices, place in TILED[settings.device]
+        ]
+        layout = baseline.layout if baseline else LAYOUTS[0]
+
+        def wrapped(place: str, wrap: binding.Wrap) -> Step:
+            return self._pytorch_step(self._operands(settings, layout, place), wrap)
+
+        return [
+            *entrants,
+            binding.entrant(binding.on_host(settings), layout, budget_bytes, wrapped),
         ]
 
     def _operands(self, settings: Settings, layout: str, place: str) -> Operands:
@@ -122,8 +132,8 @@ class Convolution(Workload):
 
         return Operands(*(operand(*each) for each in enumerate(self.shapes(settings.size))))
 
-    def _untiled_step(self, operands: Operands) -> Step:
-        convolve = getattr(torch.nn.functional, f"conv{len(self.kernel)}d")
+    def _pytorch_step(self, operands: Operands, wrap: binding.Wrap = binding.unchanged) -> Step:
+        convolve = wrap(getattr(torch.nn.functional, f"conv{len(self.kernel)}d"))
         x, w = (tensor.detach().requires_grad_() for tensor in operands[:2])
 
         def step() -> Outcome:

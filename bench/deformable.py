@@ -9,6 +9,7 @@ from typing import NamedTuple
 import torch
 from torchvision.ops import deform_conv2d
 
+from bench import binding
 from bench.workload import SHRINK, TILED, Baseline, Entrant, Outcome, Settings, Step, Workload
 from tilespill import lowlevel
 
@@ -52,7 +53,8 @@ class Deformable(Workload):
         }
 
     def bars(self, settings: Settings) -> list[Entrant]:
-        return [Entrant("torchvision", LAYOUT, "bar", functools.partial(_untiled_step, settings))]
+        prepare = functools.partial(_pytorch_step, settings, settings.device, binding.unchanged)
+        return [Entrant("torchvision", LAYOUT, "bar", prepare)]
 
     def rivals(
         self, settings: Settings, budget_bytes: int, baseline: Baseline | None
@@ -63,10 +65,12 @@ class Deformable(Workload):
             )
             return _tiled_step(_operands(settings.size, place), context)
 
-        return [
+        entrants = [
             Entrant(name, LAYOUT, "tilespill", functools.partial(tiled, devices, place))
             for name, devices, place in TILED[settings.device]
         ]
+        step = functools.partial(_pytorch_step, settings)
+        return [*entrants, binding.entrant(binding.on_host(settings), LAYOUT, budget_bytes, step)]
 
 
 def _input_shape(size: str) -> tuple[int, int, int, int]:
@@ -87,12 +91,13 @@ def _outcome(output: torch.Tensor, gradients: list[torch.Tensor]) -> Outcome:
     return Outcome({name: [tensor] for name, tensor in named})
 
 
-def _untiled_step(settings: Settings) -> Step:
-    *inputs, dy = _operands(settings.size, settings.device)
+def _pytorch_step(settings: Settings, place: str, wrap: binding.Wrap) -> Step:
+    *inputs, dy = _operands(settings.size, place)
+    convolve = wrap(deform_conv2d)
     x, offset, w = (tensor.requires_grad_() for tensor in inputs)
 
     def step() -> Outcome:
-        y = deform_conv2d(x, offset, w, padding=(1, 1))
+        y = convolve(x, offset, w, padding=(1, 1))
         return _outcome(y.detach(), list(torch.autograd.grad(y, inputs, dy)))
 
     return step

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import torch
 from torch.utils.checkpoint import checkpoint
 
-from bench import operands, resnet_fpn
+from bench import binding, operands, resnet_fpn
 from bench.workload import (
     LAYOUTS,
     TILED,
@@ -77,10 +77,10 @@ class Fpn(Workload):
         return min(most, settings.repeats)
 
     def bars(self, settings: Settings) -> list[Entrant]:
-        return [
-            Entrant("PyTorch", layout, "bar", functools.partial(self._untiled, settings, layout))
-            for layout in LAYOUTS
-        ]
+        def untiled(layout: str) -> Step:
+            return self._pytorch_step(settings, layout, settings.device, binding.unchanged)
+
+        return [Entrant("PyTorch", e, "bar", functools.partial(untiled, e)) for e in LAYOUTS]
 
     def rivals(
         self, settings: Settings, budget_bytes: int, baseline: Baseline | None
@@ -91,12 +91,13 @@ class Fpn(Workload):
             prepare = functools.partial(self._tiled, settings, layout, devices, place, *budgets)
             return Entrant(name, layout, "tilespill", prepare)
 
-        entrants = []
+        entrants, in_pytorch = [], functools.partial(self._pytorch_step, settings, layout)
         if self.training:
-            prepare = functools.partial(self._untiled, settings, layout, checkpointed=True)
+            prepare = functools.partial(in_pytorch, settings.device, _checkpointed)
             entrants.append(Entrant("checkpoint", layout, "peer", prepare))
         entrants += [tiled(*way, (budget_bytes, None)) for way in TILED[settings.device]]
-        _, devices, place = TILED[settings.device][0]
+        _, devices, place = first = TILED[settings.device][0]
+        entrants.append(binding.entrant(first, layout, budget_bytes, in_pytorch))
         if settings.device == "cuda":
             entrants.append(tiled("tilespill, no budget", devices, place, (None, None)))
         if baseline:
@@ -113,16 +114,17 @@ class Fpn(Workload):
         side = SIDE[settings.size]
         return model, operands.normal((1, 3, side, side), layout, settings.device, place)
 
-    def _untiled(self, settings: Settings, layout: str, *, checkpointed: bool = False) -> Step:
-        model, image = self._operands(settings, layout, settings.device)
-        for block in resnet_fpn.blocks(model) if checkpointed else ():
-            block.forward = functools.partial(checkpoint, block.forward, use_reentrant=False)
+    def _pytorch_step(
+        self, settings: Settings, layout: str, place: str, wrap: binding.Wrap
+    ) -> Step:
+        model, image = self._operands(settings, layout, place)
+        loss_of = wrap(_WithLoss(model))
         for parameter in model.parameters() if self.training else ():
             parameter.grad = torch.zeros_like(parameter)
 
         def step() -> Outcome:
             with torch.set_grad_enabled(self.training):
-                loss = resnet_fpn.loss(model, image)
+                loss = loss_of(image)
             if self.training:
                 model.zero_grad(set_to_none=False)
                 loss.backward()
@@ -156,6 +158,21 @@ class Fpn(Workload):
                 network.plan(context)
 
         return lambda: Outcome(_results(model, network.loss), network.step(context), make_room)
+
+
+class _WithLoss(torch.nn.Module):
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, image: torch.Tensor) -> torch.Tensor:
+        return resnet_fpn.loss(self.model, image)
+
+
+def _checkpointed(whole: _WithLoss) -> _WithLoss:
+    for block in resnet_fpn.blocks(whole.model):
+        block.forward = functools.partial(checkpoint, block.forward, use_reentrant=False)
+    return whole
 
 
 def split(total_bytes: int, most_device_bytes: int, device: str) -> Budgets:

@@ -40,8 +40,8 @@ def measure(workload: Workload, settings: Settings) -> Row:
         for runner in runners[turn:] + runners[:turn]:
             _time(runner, settings)
 
-    fewer = f"; {repeats} timed runs" if repeats < settings.repeats else ""
-    description = workload.describe(settings.size) + fewer
+    runs = f"; {repeats} timed runs" if repeats != settings.repeats else ""
+    description = workload.describe(settings.size) + runs
     row = Row(workload.name, description, budget, workload.targets(), entries)
     if settings.device == "cpu" and (flops := workload.flops(settings.size)):
         row.flops, row.peak_flops_per_s = flops, machine.peak_flops_per_s(settings.threads)
@@ -55,7 +55,7 @@ def _first_runs(
     entrants: Sequence[Entrant],
     first_position: int,
 ) -> list[Entry]:
-    entries = [Entry(entrant.name, entrant.layout, entrant.role, None) for entrant in entrants]
+    entries = [Entry(each.name, each.layout, each.role, None, twin=each.twin) for each in entrants]
     for position, entry in enumerate(entries, first_position):
         try:
             if run := memory.first_run(memory.Choice(workload, settings, baseline, position)):

@@ -11,7 +11,9 @@ from bench.workload import Role, Target
 from tilespill.lowlevel import Summary
 
 # A file in another format is ignored, as one from another machine is.
-FORMAT = 2
+FORMAT = 3
+
+TWIN_RATIO = 1.05  # The most that the PyTorch binding may add to the time of the C API.
 
 
 @dataclass
@@ -50,6 +52,7 @@ class Entry:
     first_seconds: float = 0.0  # Of the run whose memory is measured.
     stopped_after_seconds: float | None = None
     plans: Plans | None = None
+    twin: str | None = None
 
     @property
     def median(self) -> float:
@@ -94,7 +97,18 @@ class Row:
     @property
     def verdicts(self) -> list[str]:
         found = [f"{target}: {self.verdict(target)}" for target in self.targets]
+        found += self._twin_verdicts()
         return found or ["WRONG RESULT" if self.wrong else "none"]
+
+    def _twin_verdicts(self) -> list[str]:
+        timed = {(each.name, each.layout): each for each in self.entries if each.seconds}
+        verdicts = []
+        for entry in () if self.wrong else timed.values():
+            if twin := timed.get((entry.twin or "", entry.layout)):
+                ratio = entry.median / twin.median
+                verdict = "holds" if ratio <= TWIN_RATIO else "missed"
+                verdicts.append(f"{entry.name} is {ratio:.2f}x the C API: {verdict}")
+        return verdicts
 
 
 def _meets(entry: Entry, bar: Entry, target: Target) -> bool:

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import importlib
 import importlib.util
-import os
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -76,12 +75,10 @@ class SparseUNet(Workload):
 
         def alone() -> Step:
             _, devices, place = ways[0]
-            os.environ["TILESPILL_THREADS"] = str(settings.threads)
             tilespill.configure(devices=devices)
             return self._step(spconv, size, place)
 
         def tiled(devices: str, place: str) -> Step:
-            os.environ["TILESPILL_THREADS"] = str(settings.threads)
             tile = functools.partial(tilespill.tile, devices=devices, device_memory=budget_bytes)
             return self._step(spconv, size, place, tile)
 

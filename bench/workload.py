@@ -57,6 +57,7 @@ class Entrant:
     role: Role
     prepare: Callable[[], Step]
     inexact: bool = False  # A peer with a known fault: its error is shown, and fails nothing.
+    twin: str | None = None  # The entrant that does the same work through the C API.
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,16 @@ def test_both_kinds_of_table_give_the_share_of_the_peak():
     assert all(text in tables.compact([timed]) for text in ["10%, 40%", "500.0 ms (0%), 0.25x"])
 
 
+@pytest.mark.parametrize(
+    ("seconds", "verdict"), [(2.1, "1.05x the C API: holds"), (2.2, "1.10x the C API: missed")]
+)
+def test_the_binding_is_judged_beside_its_twin_in_the_same_layout(seconds, verdict):
+    timed = row(judged_first=2.0, judged_last=9.0)
+    timed.entries.append(Entry("bound", "first", "tilespill", 0, [seconds], twin="ours"))
+
+    assert timed.verdicts[1:] == [f"bound is {verdict}"]
+
+
 def test_a_wrong_result_overrides_any_speed():
     assert row(0.5, 0.5, wrong=True).verdict(TIME) == "WRONG RESULT"
 
@@ -221,8 +231,8 @@ def test_tiny_rows_run_and_resume(root, tmp_path):
 
     assert first == second
     stem, deformable = first[1]
-    assert [len(entry["errors"]) for entry in stem["entries"]] == [0, 3, 3, 3, 3, 3]
-    assert [len(entry["errors"]) for entry in deformable["entries"]] == [0, 4, 4]
+    assert [len(entry["errors"]) for entry in stem["entries"]] == [0, 3, 3, 3, 3, 3, 3]
+    assert [len(entry["errors"]) for entry in deformable["entries"]] == [0, 4, 4, 4]
 
 
 @pytest.mark.slow
@@ -234,7 +244,7 @@ def test_a_tiny_network_is_judged_drawn_and_recorded(root, tmp_path):
 
     printed, (frozen,) = run_tiny(root, tmp_path, "--rows=fpn-frozen", f"--record={page}")
 
-    assert len(frozen["verdicts"]) == 2
+    assert len(frozen["verdicts"]) == 3
     assert all(text in printed for text in [*frozen["verdicts"], "checkpoint", "Cached plan"])
     assert tables_before in page.read_text()
     assert "(bench-cpu-tiny-fpn.svg)" in page.read_text()

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from tilespill._torch import eager, foreign, nested, replay, rules
+from tilespill._torch import apart, eager, foreign, nested, replay, rules
 from tilespill._torch import lazy as lazies
 from tilespill._torch.flush import Flush
 from tilespill._torch.inference import Results, autocast_of
@@ -30,8 +30,6 @@ SMALLEST_SHARE = 256
 # Before the end of a call, PyTorch gets the recorded work only while it takes this share of the
 # budget, since more may follow.
 EARLY_SHARE = 4
-
-_HOST = torch.device("cpu")
 
 
 class Recorder(TorchFunctionMode):
@@ -133,7 +131,7 @@ class Recorder(TorchFunctionMode):
         if not continues and not self._is_worth_starting(rule, results, tensors):
             raise Untileable("")
         if written:
-            self._check_write(written[0], first.layout)
+            rules.check_write(written[0], first.layout)
 
         nodes = {id(each): self._node(each) for each in tensors}
         before = replay.generators(self.device) if rule.draws and self._may_replay else None
@@ -184,19 +182,6 @@ class Recorder(TorchFunctionMode):
         size = max(size, *(layout_of(each).bytes for each in tensors))
         is_apart = any(type(each) is Lazy for each in tensors)
         return is_apart or size >= max(self._smallest, self._largest_parameter + 1)
-
-    def _check_write(self, target: torch.Tensor, result: Layout) -> None:
-        if not is_pending(target):
-            raise Untileable("it writes to an ordinary tensor")
-        state = target._tilespill
-        if len(state.family.living()) > 1:
-            raise Untileable("it writes to a tensor that has live views")
-        stops = state.node.requires_grad != state.family.base.requires_grad or (
-            state.node.requires_grad and not torch.is_grad_enabled()
-        )
-        changes = result.shape != state.layout.shape or not state.layout.dtype.is_floating_point
-        if stops or changes or 0 in state.layout.strides:
-            raise Untileable("it is an unusual in-place write")
 
     def _node(self, tensor: torch.Tensor) -> Node:
         node: Node | None = tensor._tilespill.node if type(tensor) is Lazy else None
@@ -280,53 +265,31 @@ class Recorder(TorchFunctionMode):
             for tensor in self._real(written):
                 self._operands.before_write(tensor)
             reason = reason or "it writes to an ordinary tensor"
-        if any(map(is_pending, tensors)):
-            self.flush(name, reason)
+        sizes = [self._compute(EARLY_SHARE)] if any(map(is_pending, tensors)) else []
         with foreign.outside_checkpoints():
             if any(type(each) is Lazy for each in tensors):
-                result = self._run_apart(func, args, kwargs, tensors, name)
+                result = apart.run(func, args, kwargs, self.adopt, plan_only=self.plan_only)
             else:
                 result = func(*args, **kwargs)
         for tensor in () if written else nested.collect(result, torch.Tensor):
-            self._count(tensor, tensors, name, reason)
+            size = self._count(tensor, tensors)
+            sizes += (
+                [size] if reason and size > max(self._smallest, self._largest_parameter) else []
+            )
+        if any(sizes):
+            reason = reason if tensors else "it makes an ordinary tensor"
+            self.report.add_untiled(name, reason, max(sizes))
         return result
 
-    def _count(self, result: torch.Tensor, operands: list[Any], name: str, reason: str) -> None:
+    def _count(self, result: torch.Tensor, operands: list[Any]) -> int:
+        """Its new memory."""
         memory = memory_of(result)
         if memory.layout != torch.strided or memory.is_nested:
-            return
+            return 0
         if any(torch._C._is_alias_of(memory, memory_of(each)) for each in operands):
-            return
+            return 0
         self.tally.add(result, memory.nbytes)
-        if reason and memory.nbytes > max(self._smallest, self._largest_parameter):
-            reason = reason if operands else "it makes an ordinary tensor"
-            self.report.add_untiled(name, reason, memory.nbytes)
-
-    def _run_apart(self, func: Any, args: Any, kwargs: Any, tensors: list[Any], name: str) -> Any:
-        """Runs where the large operands lie. The others come to them."""
-        place = torch.device("meta") if self.plan_only else _HOST
-        written = eager.written_by(func, args, kwargs)
-        if written and type(written[0]) is not Lazy and not self.plan_only:
-            place = written[0].device
-        moved = {id(each): memory_of(each).to(place) for each in tensors}
-        args, kwargs = nested.replace((args, kwargs), torch.Tensor, lambda each: moved[id(each)])
-        try:
-            result = func(*args, **kwargs)
-        except (RuntimeError, TypeError) as error:
-            if not self.plan_only:
-                raise
-            raise UnsupportedError(
-                f"{name} cannot be followed without values ({error}); run the tiled module, and "
-                "print tilespill.report()"
-            ) from error
-        if func is torch.Tensor.cpu:
-            return result
-        given = {id(moved[id(each)]): each for each in tensors}
-        return nested.replace(
-            result,
-            torch.Tensor,
-            lambda each: given[id(each)] if id(each) in given else self.adopt(each),
-        )
+        return int(memory.nbytes)
 
     def before_custom_function(self, name: str) -> None:
         if self._is_busy or not self._is_open:
@@ -335,7 +298,7 @@ class Recorder(TorchFunctionMode):
             self._custom_function = name
             self.flush(name, "it is a custom autograd function")
             if not self.plan_only:
-                self._bring(self.device)
+                apart.bring(self._living(), self.device)
 
     # Computing
 
@@ -344,55 +307,46 @@ class Recorder(TorchFunctionMode):
         self._lazies = list(map(weakref.ref, living))
         return living
 
-    def flush(self, cause: str = "", reason: str = "", returned: Collection[int] = ()) -> None:
-        """Computes every lazy tensor that is still held. With no cause, the call is over."""
+    def flush(self, cause: str, reason: str) -> None:
+        if size := self._compute(EARLY_SHARE):
+            self.report.add_untiled(cause, reason, size)
+
+    def _compute(self, share: int, returned: Collection[int] = ()) -> int:
+        """Computes every lazy tensor that is still held. Gives the bytes of the largest."""
         pending = list(filter(is_pending, self._living()))
-        share = EARLY_SHARE if cause else 1
         fits = self._may_replay and self.tally.need_bytes * share <= self.budget_bytes
         self.report.fits = fits
         operands, self._operands = self._operands, Operands(self._names)
         log, self._log = self._log, deque()
         if not pending and not operands.updates:
-            return
+            return 0
         operands.check()
         with foreign.outside_checkpoints(), torch.inference_mode(False), torch.enable_grad():
             if fits and not self.plan_only:
                 replay.replay(log, self.device)
                 for lazy in pending:
                     lazies.make_real(lazy, lazy._tilespill.slot.value)
-                return
+                return 0
             self._may_replay = fits
             work = Flush(
                 self.session, self.report, self.device, pending, operands.updates, returned
             )
-            size = max(each.bytes for each in work.run(plan_only=self.plan_only))
-        if cause or (size > self._smallest and any(id(each) not in returned for each in pending)):
-            self.report.add_untiled(
-                cause or "a stored tensor", reason or "it outlives the call", size
-            )
-
-    def _bring(self, device: torch.device | None) -> None:
-        """Makes ordinary tensors of those that lie apart: on `device` if it has room for them."""
-        for lazy in self._living():
-            value = lazy._tilespill.apart
-            try:
-                value = value.to(device) if device else value
-            except torch.cuda.OutOfMemoryError:
-                device = None
-            # The object may be one that the user holds as well.
-            with torch.enable_grad():
-                lazies.make_real(lazy, value.view_as(value))
+            return max(each.bytes for each in work.run(plan_only=self.plan_only))
 
     def finish(self, result: Any) -> None:
         self._is_busy = True
         outputs = nested.collect(result, torch.Tensor)
-        self.flush(returned=set(map(id, outputs)))
+        returned = set(map(id, outputs))
+        is_stored = any(is_pending(each) and id(each) not in returned for each in self._living())
+        size = self._compute(1, returned)
+        if is_stored and size > self._smallest:
+            self.report.add_untiled("a stored tensor", "it outlives the call", size)
         for output in (each for each in outputs if type(each) is Lazy and not self.plan_only):
             if self.report.fits:
-                self._bring(self.device)
+                apart.bring(self._living(), self.device)
                 break
             self.report.add_host_output(layout_of(output))
-        self._bring(None)
+        apart.bring(self._living(), None)
         self.report.need_bytes = self.tally.need_bytes
 
     def close(self) -> None:

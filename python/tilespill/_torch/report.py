@@ -119,9 +119,9 @@ def _stages(figures: dict[str, Any]) -> list[str]:
     some = f", of which the {len(shown)} longest are" if len(shown) < len(stages) else ""
     lines = [f"{figures['pass'].capitalize()}: {len(stages)} stage{'s' * (len(stages) != 1)}{some}"]
     for stage in (each for each in stages if any(each is other for other in shown)):
-        label = stage["label"] or stage["name"]
+        label = " ".join(filter(None, (stage["label"], stage["name"])))
         lines.append(
-            f"  {label[:36]:36}  {_shape_text(stage['shape']):>20} in {stage['tiles']:,} "
+            f"  {label[:44]:44}  {_shape_text(stage['shape']):>20} in {stage['tiles']:,} "
             f"of {_shape_text(stage['tile'])}"
         )
     return lines

@@ -100,15 +100,24 @@ class Session:
         """With whether it borrows from PyTorch."""
         devices = self._devices or (gpu.own_gpu(device) if self.comm is None else None) or "auto"
         on_gpu = devices.startswith("cuda") or (devices == "auto" and torch.cuda.is_available())
-        key = devices, tf32 and not devices.startswith("cpu"), gpu.is_deterministic()
+        tf32 = tf32 and not devices.startswith("cpu")
+        key = devices, tf32, gpu.is_deterministic(), self._threads(on_gpu)
         with self._lock:
             if key not in self._contexts:
                 borrows = on_gpu and torch.cuda.is_available()
                 self._contexts[key] = self._open(*key, borrows), borrows
             return self._contexts[key]
 
+    def _threads(self, on_gpu: bool) -> int | None:
+        """None leaves it to the library, which shares a node's cores among its GPUs and ranks."""
+        if self._process != _FIRST_PROCESS:
+            return 1  # OpenMP's pool does not survive a fork.
+        if on_gpu or self.comm is not None or os.environ.get("TILESPILL_THREADS"):
+            return None
+        return int(torch.get_num_threads())
+
     def _open(
-        self, devices: str, tf32: bool, deterministic: bool, borrows: bool
+        self, devices: str, tf32: bool, deterministic: bool, threads: int | None, borrows: bool
     ) -> lowlevel.Context:
         if self.comm is not None and self._ranks is None:
             self._ranks = lowlevel.Ranks.of(self.comm)
@@ -118,8 +127,7 @@ class Session:
             "cuda" if borrows and devices == "auto" else devices,
             device_memory=self.options.get("device_memory"),
             host_memory=self.options.get("host_memory"),
-            # OpenMP's pool does not survive a fork.
-            threads=None if self._process == _FIRST_PROCESS else 1,
+            threads=threads,
             allow_tf32=tf32,
             deterministic=deterministic,
             trace_path=self.options.get("trace_path"),

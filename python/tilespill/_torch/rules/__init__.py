@@ -14,8 +14,17 @@ from tilespill._torch.rules import (  # noqa: F401  They register themselves.
     reductions,
     windows,
 )
-from tilespill._torch.rules.admission import results_of
+from tilespill._torch.rules.admission import check_write, results_of
 from tilespill._torch.rules.normalisation import updates
 from tilespill._torch.rules.table import Call, Rule, Untileable, find, out_of_place
 
-__all__ = ["Call", "Rule", "Untileable", "find", "out_of_place", "results_of", "updates"]
+__all__ = [
+    "Call",
+    "Rule",
+    "Untileable",
+    "check_write",
+    "find",
+    "out_of_place",
+    "results_of",
+    "updates",
+]

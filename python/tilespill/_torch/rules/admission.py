@@ -82,6 +82,21 @@ def check_exact(tensors: Sequence[torch.Tensor]) -> None:
                 raise Untileable("it has integers too large for a tile to hold")
 
 
+def check_write(target: torch.Tensor, result: Layout) -> None:
+    """A write in place is recorded as a new value of the tensor, which nothing else may share."""
+    if not is_pending(target):
+        raise Untileable("it writes to an ordinary tensor")
+    state = target._tilespill
+    if len(state.family.living()) > 1:
+        raise Untileable("it writes to a tensor that has live views")
+    stops = state.node.requires_grad != state.family.base.requires_grad or (
+        state.node.requires_grad and not torch.is_grad_enabled()
+    )
+    changes = result.shape != state.layout.shape or not state.layout.dtype.is_floating_point
+    if stops or changes or 0 in state.layout.strides:
+        raise Untileable("it is an unusual in-place write")
+
+
 def like_first(func: Any, args: Any, kwargs: dict[str, Any]) -> Results | None:
     """The shortcut of a function that autocast leaves alone, and whose result is like its input."""
     if not args or not isinstance(args[0], torch.Tensor):
