@@ -10,6 +10,10 @@ from tilespill._torch.lazy import Lazy, make_real, memory_of
 from tilespill.errors import UnsupportedError
 
 
+def is_elsewhere(tensor: torch.Tensor, device: torch.device) -> bool:
+    return bool(tensor.device != device)
+
+
 def run(
     func: Any, args: Any, kwargs: Any, adopt: Callable[[Any], torch.Tensor], *, plan_only: bool
 ) -> Any:

@@ -59,7 +59,9 @@ def custom_op(geometry: Geometry, function: Callable[[], TileFunction]) -> Custo
             gradients = [None] * len(wanted)
             if output.requires_grad:
                 seed = _tensor(tile.output_gradient).to(output.dtype)
-                gradients = torch.autograd.grad(output, sources, seed, allow_unused=True)
+                # A GPU's own autograd thread may be the one that waits for this pass.
+                with torch.autograd.set_multithreading_enabled(False):
+                    gradients = torch.autograd.grad(output, sources, seed, allow_unused=True)
             for index, gradient in zip(wanted, gradients, strict=True):
                 target = _tensor(tile.input_gradients[index])
                 target.zero_() if gradient is None else target.copy_(gradient)

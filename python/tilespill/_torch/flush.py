@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 
 import torch
 
+from tilespill._torch import apart
 from tilespill._torch.layout import Layout
 from tilespill._torch.lazy import Family, Lazy, make_real, set_apart
 from tilespill._torch.nodes import Node, ancestry
@@ -116,10 +117,10 @@ class Flush:
     def _settle(self, members: Sequence[Lazy], base: torch.Tensor) -> None:
         values = [base] if len(members) == 1 else [_view(base, lazy) for lazy in members]
         for lazy, value in zip(members, values, strict=True):
-            if value.device == lazy._tilespill.layout.device:
-                make_real(lazy, value)
-            else:
+            if apart.is_elsewhere(value, lazy._tilespill.layout.device):
                 set_apart(lazy, value)
+            else:
+                make_real(lazy, value)
 
 
 def _view(base: torch.Tensor, lazy: Lazy) -> torch.Tensor:

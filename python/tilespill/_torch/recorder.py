@@ -240,7 +240,7 @@ class Recorder(TorchFunctionMode):
 
     def adopt(self, tensor: torch.Tensor) -> torch.Tensor:
         """Makes a tensor that lies elsewhere look as if it were on the module's device."""
-        if tensor.device == self.device or not (tensor.is_cpu or tensor.is_meta):
+        if not apart.is_elsewhere(tensor, self.device) or not (tensor.is_cpu or tensor.is_meta):
             return tensor
         if tensor.is_cpu and (tensor.nbytes <= self._smallest or tensor.layout != torch.strided):
             return tensor.to(self.device)

@@ -2,36 +2,12 @@
 
 import contextlib
 import math
-import os
 
-import pytest
 import torch
 from torch.nn import functional
 
 import tilespill
 from tilespill import spconv
-
-# Where the tensors lie, which is also the device that tilespill gets.
-PLACES = ["cpu", "cuda"] if os.environ.get("TS_TEST_CUDA") == "real" else ["cpu"]
-
-
-@pytest.fixture(name="place", params=PLACES)
-def place_fixture(request):
-    torch.manual_seed(0)
-    with configured(devices=request.param):
-        yield request.param
-
-
-@pytest.fixture(name="real")
-def real_fixture():
-    """spconv's own CPU build, on one thread: with more, it now and then adds to the wrong row."""
-    module = pytest.importorskip("spconv.pytorch", reason="spconv is not installed")
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    torch.manual_seed(0)
-    with torch.no_grad():
-        yield module
-    torch.set_num_threads(threads)
 
 
 @contextlib.contextmanager

@@ -173,8 +173,7 @@ LINKS = expressions("""
 """)
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_a_random_program_matches(seed, place):
+def random_program(seed):
     choose = random.Random(seed)
     links = [(choose.choice(LINKS), choose.randint(0, count)) for count in range(7)]
 
@@ -185,4 +184,9 @@ def test_a_random_program_matches(seed, place):
             made.append(evaluate(link, x, made[other]))
         return made[-1], made[3]
 
-    assert_matches(program, image(place), untiled=None)
+    return program
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_random_program_matches(seed, place):
+    assert_matches(random_program(seed), image(place), untiled=None)

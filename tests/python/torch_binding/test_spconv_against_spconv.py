@@ -8,7 +8,6 @@ from spconv_support import (
     ascending,
     assert_close,
     assert_same,
-    real_fixture,  # noqa: F401
     rebuilt,
     scattered,
 )

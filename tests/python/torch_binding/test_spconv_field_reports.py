@@ -2,8 +2,8 @@
 
 import pytest
 import torch
+from binding_support import PLACES
 from spconv_support import (
-    PLACES,
     assert_close,
     at,
     configured,

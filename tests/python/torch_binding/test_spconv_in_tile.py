@@ -5,9 +5,8 @@ import re
 
 import pytest
 import torch
+from binding_support import PLACES
 from spconv_support import (
-    PLACES,
-    place_fixture,  # noqa: F401
     rebuilt,
     relative_error,
     scattered,

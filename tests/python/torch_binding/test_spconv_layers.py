@@ -13,7 +13,6 @@ from spconv_support import (
     grid,
     grid_of,
     mask_of,
-    place_fixture,  # noqa: F401
     relative_error,
     sample,
     scattered,

@@ -12,7 +12,6 @@ from spconv_support import (
     assert_close,
     at,
     grid_of,
-    place_fixture,  # noqa: F401
     rebuilt,
     scattered,
 )

@@ -4,11 +4,9 @@ import copy
 
 import pytest
 import torch
+from binding_support import PLACES
 from spconv_support import (
-    PLACES,
     configured,
-    place_fixture,  # noqa: F401
-    real_fixture,  # noqa: F401
     rebuilt,
     relative_error,
     staged,

@@ -196,14 +196,13 @@ def index_by_a_mask(m, x):
     return y[x < 0], m.second(y)
 
 
-@pytest.mark.parametrize(
-    "function",
-    [
-        *(write_base, write_view, write_slice, write_detached, write_through_identity),
-        *(write_after_use, write_a_copy, write_under_no_grad),
-        *(add_to_an_ordinary_tensor, index_by_a_mask),
-    ],
-)
+WRITERS = [
+    *(write_base, write_view, write_slice, write_detached, write_through_identity, write_after_use),
+    *(write_a_copy, write_under_no_grad, add_to_an_ordinary_tensor, index_by_a_mask),
+]
+
+
+@pytest.mark.parametrize("function", WRITERS)
 def test_a_write_reaches_what_shares_the_memory_and_nothing_else(function, place):
     assert_matches(Around(function, place), image(place), untiled=None)
 
