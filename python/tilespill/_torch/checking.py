@@ -39,9 +39,14 @@ class Comparison:
     errors: dict[str, dict[str, float]]
     limits: dict[str, float]
     report: Report  # Of the tiled call.
+    is_smooth: bool  # SiLU stood in for ReLU.
+
+    def failures(self) -> list[str]:
+        limits = self.limits
+        return [k for k, of in self.errors.items() if not all(e <= limits[k] for e in of.values())]
 
     def __bool__(self) -> bool:
-        return all(e <= self.limits[kind] for kind, of in self.errors.items() for e in of.values())
+        return not self.failures()
 
     def __str__(self) -> str:
         verdict = "matches" if self else "differs from"
@@ -55,19 +60,26 @@ class Comparison:
                     f"  {kind:10} the worst of {len(errors)} is {worst}, with an error of "
                     f"{errors[worst]:.1e}; the limit is {self.limits[kind]:.0e}"
                 )
+        if self.is_smooth:
+            lines.append("SiLU stood in for ReLU, whose choices rounding had changed.")
         return "\n".join(lines)
 
     __repr__ = __str__
 
 
-class _WithoutDropout(TorchFunctionMode):
-    def __init__(self) -> None:
+class _Comparable(TorchFunctionMode):
+    """Takes dropout away. With `is_smooth`, it also puts SiLU for ReLU."""
+
+    def __init__(self, is_smooth: bool) -> None:
         super().__init__()
+        self._is_smooth = is_smooth
         self.has_batch_statistics = False
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func in _DROPOUTS:
             return args[0]
+        if self._is_smooth and func in (F.relu, torch.relu, torch.Tensor.relu):
+            func = F.silu
         self.has_batch_statistics |= func is F.batch_norm and kwargs["training"]
         return func(*args, **(kwargs or {}))
 
@@ -75,10 +87,22 @@ class _WithoutDropout(TorchFunctionMode):
 def check(model: Any, example: tuple[Any, ...], options: Mapping[str, Any]) -> Comparison:
     if not example:
         raise ArgumentError("check has no example; give the arguments of one small call")
+    comparison = _compare(model, example, options, is_smooth=False)
+    # On a small input, one ReLU that rounding flips can outweigh the limit.
+    if comparison.failures() == ["gradients"]:
+        comparison = _compare(model, example, options, is_smooth=True) or comparison
+    if not comparison:
+        raise MismatchError(str(comparison))
+    return comparison
+
+
+def _compare(
+    model: Any, example: Any, options: Mapping[str, Any], *, is_smooth: bool
+) -> Comparison:
     inherited = {**wrapping.options_of(model), "device_memory": None}
     model = wrapping.untiled(model)
     device = engine.device_of(_module(model), example)
-    mode = _WithoutDropout()
+    mode = _Comparable(is_smooth)
     with gpu.without_tf32():
         expected = _step(model, example, device, mode, None)
         budget = FIRST_BUDGET_BYTES
@@ -99,10 +123,7 @@ def check(model: Any, example: tuple[Any, ...], options: Mapping[str, Any]) -> C
     ):
         limits = dict.fromkeys(limits, LIMIT_IN_16_BITS)
     errors = {kind: _errors(actual[kind], expected[kind]) for kind in expected}
-    comparison = Comparison(errors, limits, engine.latest)
-    if not comparison:
-        raise MismatchError(str(comparison))
-    return comparison
+    return Comparison(errors, limits, engine.latest, is_smooth)
 
 
 def _module(model: Any) -> torch.nn.Module | None:
@@ -110,7 +131,7 @@ def _module(model: Any) -> torch.nn.Module | None:
 
 
 def _step(
-    model: Any, example: Any, device: torch.device, mode: _WithoutDropout, session: Session | None
+    model: Any, example: Any, device: torch.device, mode: _Comparable, session: Session | None
 ) -> Tensors:
     module = copy.deepcopy(_module(model))
     function: Callable[..., Any] = model if module is None else module
@@ -132,10 +153,14 @@ def _step(
     outputs = nested.collect(result, torch.Tensor)
     inputs = {f"input {i}": each for i, each in enumerate(nested.collect(example, torch.Tensor))}
     sources = {**inputs, **engine.parameters_of(module)}
+    # Before the backward pass, in which PyTorch's checkpoints update running statistics again.
+    buffers = {
+        name: each.clone() for name, each in (module.named_buffers() if module is not None else ())
+    }
     return {
         "outputs": {f"output {index}": each.detach() for index, each in enumerate(outputs)},
         "gradients": _gradients(outputs, sources),
-        "buffers": dict(module.named_buffers()) if module is not None else {},
+        "buffers": buffers,
     }
 
 

@@ -7,6 +7,7 @@ import pytest
 import torch
 from binding_support import BUDGET, IMAGE, Around, assert_close, image, small_network, step, tiled
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import tilespill
 
@@ -100,6 +101,29 @@ def test_check_names_what_differs():
 
     with pytest.raises(tilespill.MismatchError, match="the worst of 2 is output 1"):
         tilespill.check(Around(function), image())
+
+
+def test_check_tells_a_flipped_relu_from_a_wrong_gradient():
+    def is_recorded(x):
+        return type(x) is not torch.Tensor
+
+    def flips(m, x):
+        y = m.first(x)
+        return y + (y - y.detach() + (1e-9 if is_recorded(y) else -1e-9)).relu()
+
+    def is_wrong(m, x):
+        y = m.first(x)
+        return y + (y - y.detach()) * is_recorded(y)
+
+    assert "SiLU stood in for ReLU" in str(tilespill.check(Around(flips), image()))
+    with pytest.raises(tilespill.MismatchError, match="differs from"):
+        tilespill.check(Around(is_wrong), image())
+
+
+def test_check_passes_batch_statistics_in_a_checkpoint():
+    model = Around(lambda m, x: checkpoint(m.block, x, use_reentrant=False))
+    model.block = small_network()
+    assert tilespill.check(model, image()).errors["buffers"]["block.1.num_batches_tracked"] == 0
 
 
 def test_progress_counts_up_to_the_total(place):
