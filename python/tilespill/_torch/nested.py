@@ -2,25 +2,33 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterable
 from typing import Any
 
+# Most of what a call is given. They hold nothing, and `replace` leaves them alone.
+_ATOMS = frozenset({int, float, bool, str, type(None)})
 
-def collect(value: Any, kind: Any, found: list[Any] | None = None) -> list[Any]:
+
+def collect(value: Any, kind: Any) -> list[Any]:
     """The instances of `kind` in lists, tuples, dicts and dataclasses, in a fixed order."""
-    found = [] if found is None else found
-    if isinstance(value, kind):
-        found.append(value)
-    elif isinstance(value, (list, tuple)):
-        for each in value:
-            collect(each, kind, found)
-    elif isinstance(value, dict):
-        for each in value.values():
-            collect(each, kind, found)
-    elif _is_record(value):
-        for field in dataclasses.fields(value):
-            collect(getattr(value, field.name, None), kind, found)
+    found: list[Any] = []
+    _search((value,), kind, found)
     return found
+
+
+def _search(values: Iterable[Any], kind: Any, found: list[Any]) -> None:
+    for value in values:
+        if isinstance(value, kind):
+            found.append(value)
+        elif type(value) in _ATOMS:
+            continue
+        elif isinstance(value, (list, tuple)):
+            _search(value, kind, found)
+        elif isinstance(value, dict):
+            _search(value.values(), kind, found)
+        elif _is_record(value):
+            _search(_fields(value).values(), kind, found)
 
 
 def replace(value: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
@@ -28,15 +36,14 @@ def replace(value: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(value, kind):
         return change(value)
     if isinstance(value, (list, tuple)):
-        items = [replace(each, kind, change) for each in value]
-        if all(new is old for new, old in zip(items, value, strict=True)):
+        items = [each if type(each) in _ATOMS else replace(each, kind, change) for each in value]
+        if all(map(operator.is_, items, value)):
             return value
         return type(value)(*items) if hasattr(value, "_make") else type(value)(items)
-    if isinstance(value, dict):
+    if isinstance(value, dict) and value:
         return _with(value, dict(value), kind, change, type(value).__setitem__)
     if _is_record(value):
-        parts = {each.name: getattr(value, each.name, None) for each in dataclasses.fields(value)}
-        return _with(value, parts, kind, change, object.__setattr__)
+        return _with(value, _fields(value), kind, change, object.__setattr__)
     return value
 
 
@@ -57,3 +64,7 @@ def _with(
 
 def _is_record(value: Any) -> bool:
     return hasattr(type(value), "__dataclass_fields__")
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return {each.name: getattr(record, each.name, None) for each in dataclasses.fields(record)}
