@@ -4,6 +4,15 @@
 # Sets WITH_CUDA to 1 or nothing and, with CUDA, CUDA_HOME, NVCC, CUDA_CPPFLAGS and KERNEL_SOURCES.
 WITH_CUDA :=
 
+# $(call stamp,FILE,TEXT) is the rule for a file that is rewritten only when the text changes.
+define stamp
+ifneq ($(strip $(2)),$(shell cat $(1) 2>/dev/null))
+.PHONY: $(1)
+endif
+$(1):
+	@mkdir -p $$(@D) && echo '$(strip $(2))' >$$@
+endef
+
 ifneq ($(CUDA),0)
 ifeq ($(CUDA_HOME),)
 CUDA_HOME := $(patsubst %/bin/nvcc,%,$(realpath \
@@ -24,6 +33,17 @@ ifeq ($(WITH_CUDA),1)
 CUDA_CPPFLAGS := $(cuda_flags)
 TS_CPPFLAGS += -DTS_WITH_CUDA
 
+# No sanitizer reaches the kernels, so its build can take them from another's folder.
+KERNEL_BUILD ?= $(BUILD)
+KERNEL_STAMP := $(KERNEL_BUILD)/kernels.choice
+
+# The stand-ins read sm_90 alone, which compiles several times faster than all. So tests on them ask
+# for no more than that, and keep a choice that includes it.
+ifeq ($(CUDA_ARCHS)$(filter 1,$(REAL_GPU))$(filter-out test test-%,$(or $(MAKECMDGOALS),all)),)
+earlier_archs := $(shell sed 's/.*://' $(KERNEL_STAMP) 2>/dev/null)
+export CUDA_ARCHS := $(if $(filter 90,$(earlier_archs)),$(strip $(earlier_archs)),90)
+endif
+
 # Machine code runs on later GPUs of the same major version, so the first of each will do. PTX for
 # the oldest covers every other GPU, at the cost of a compilation by the driver.
 ifeq ($(CUDA_ARCHS),)
@@ -38,20 +58,22 @@ TS_NVCCFLAGS := -std=c++17 -Iinclude -Isched -Wno-deprecated-gpu-targets \
 
 KERNEL_SOURCES := $(sort $(wildcard sched/device/cuda/*.cu sched/ops/*/cuda*.cu))
 CUDA_OBJECTS := $(CUDA_SOURCES:%.c=$(BUILD)/%.o)
-FATBINS := $(KERNEL_SOURCES:%.cu=$(BUILD)/%.fatbin)
-LIB_OBJECTS += $(CUDA_OBJECTS) $(FATBINS:=.o)
+FATBINS := $(KERNEL_SOURCES:%.cu=$(KERNEL_BUILD)/%.fatbin)
+LIB_OBJECTS += $(CUDA_OBJECTS) $(KERNEL_SOURCES:%.cu=$(BUILD)/%.fatbin.o)
 
 $(CUDA_OBJECTS): TS_CPPFLAGS += $(CUDA_CPPFLAGS)
 
-$(BUILD)/%.fatbin: %.cu mk/cuda.mk | $(SETUP_BUILD)
+$(KERNEL_BUILD)/%.fatbin: %.cu mk/cuda.mk $(KERNEL_STAMP) | $(SETUP_BUILD)
 	@mkdir -p $(@D)
 	$(NVCC) $(TS_NVCCFLAGS) $(NVCCFLAGS) -MMD -MP -MT $@ -MF $@.d -fatbin $< -o $@
 
-# sched/ops/dropout/cuda.cu becomes the array ts_fatbin_ops_dropout_cuda, in words for alignment.
-$(BUILD)/sched/%.fatbin.o: $(BUILD)/sched/%.fatbin
-	@{ echo '#include <stdint.h>'; echo 'const uint64_t ts_fatbin_$(subst /,_,$*)[] = {'; \
-		od -An -v -tx8 $< | sed 's/ \([0-9a-f]\{16\}\)/0x\1,/g'; echo '};'; } >$(@:.o=.c)
-	$(CC) -fPIC -fvisibility=hidden $(CFLAGS) -c $(@:.o=.c) -o $@
+# sched/ops/dropout/cuda.cu becomes the array ts_fatbin_ops_dropout_cuda.
+$(BUILD)/sched/%.fatbin.o: $(KERNEL_BUILD)/sched/%.fatbin mk/embed.c
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) -fno-lto -DNAME='"ts_fatbin_$(subst /,_,$*)"' -DFILE='"$<"' -c mk/embed.c -o $@
+
+$(eval $(call stamp,$(KERNEL_STAMP),$(NVCC): $(CUDA_ARCHS)))
+-include $(wildcard $(FATBINS:=.d))
 else ifeq ($(CUDA),1)
 $(error CUDA=1, but nvcc or cuDNN 9's headers were not found; set CUDA_HOME or CUDNN_HOME)
 else
@@ -60,13 +82,7 @@ endif
 
 # Any file may test TS_WITH_CUDA, so all depend on a stamp that is rewritten when the choice changes.
 CUDA_STAMP := $(BUILD)/cuda.choice
-cuda_choice := $(strip $(if $(WITH_CUDA),$(NVCC) $(CUDA_CPPFLAGS) $(CUDA_ARCHS),none))
-ifneq ($(cuda_choice),$(shell cat $(CUDA_STAMP) 2>/dev/null))
-.PHONY: $(CUDA_STAMP)
-endif
+$(eval $(call stamp,$(CUDA_STAMP),$(if $(WITH_CUDA),$(NVCC) $(CUDA_CPPFLAGS),none)))
 
-$(CUDA_STAMP):
-	@mkdir -p $(@D) && echo '$(cuda_choice)' >$@
-
-$(LIB_OBJECTS) $(CLI_OBJECTS) $(FATBINS): $(CUDA_STAMP)
+$(LIB_OBJECTS) $(CLI_OBJECTS): $(CUDA_STAMP)
 $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/*.c tests/*/*.c)): $(CUDA_STAMP)
