@@ -75,6 +75,7 @@ include mk/test.mk
 include mk/python.mk
 include mk/mpi.mk
 include mk/install.mk
+include mk/wheel.mk
 include mk/lint.mk
 include mk/bench.mk
 include mk/gpu.mk

@@ -1,7 +1,7 @@
 # Set-up on demand: scripts/setup installs what the machine lacks.
 #
-#   $(SETUP_BUILD), $(SETUP_TEST_C)       stamps, as order-only prerequisites of compiled files
-#   setup-test, setup-lint, setup-bench   prerequisites of recipes that use $(PYTHON)
+#   $(SETUP_BUILD), $(SETUP_TEST_C)   stamps, as order-only prerequisites of compiled files
+#   setup-test, setup-lint, ...       prerequisites of recipes that use $(PYTHON)
 
 ifeq ($(origin PYTHON),undefined)
 # Expanded as each recipe starts, since the set-up may only just have made .venv. $(wildcard)
@@ -25,9 +25,13 @@ $(SETUP_BUILD) $(SETUP_TEST_C): scripts/setup
 $(SETUP_TEST_C): | $(SETUP_BUILD)
 
 # These probe every time, because PYTHON can change between runs.
-.PHONY: setup-test setup-lint setup-bench
-setup-test setup-lint setup-bench: | $(SETUP_BUILD)
+PYTHON_SETUPS := $(addprefix setup-,test mpi4py wheel timm lint bench)
+.PHONY: $(PYTHON_SETUPS)
+$(PYTHON_SETUPS): | $(SETUP_BUILD)
 	@$(SETUP) $(@:setup-%=%)
+
+# A job that only waited for pip's lock would leave a core idle.
+setup-mpi4py setup-wheel setup-timm: setup-test
 
 # spconv has wheels for few platforms. What needs it is left out without it, and says so.
 .PHONY: setup-spconv

@@ -40,6 +40,16 @@ def test_the_checkouts_build_is_found(checkout):
     assert run(checkout, PRINT_VERSION).stdout.strip() == version()
 
 
+def test_a_wheels_own_library_comes_before_the_checkouts(checkout):
+    own = checkout / "python" / "tilespill" / "_lib"
+    for folder in (checkout / "build", own):
+        folder.symlink_to(LIBRARY.parent)
+
+    found = run(checkout, "from tilespill.lowlevel.library import locate; print(locate())").stdout
+
+    assert Path(found).parent == own
+
+
 def test_the_systems_loader_is_asked_last(checkout):
     search_path = f"{LIBRARY.parent}:{os.environ.get('LD_LIBRARY_PATH', '')}"
 

@@ -1,5 +1,8 @@
 """scripts/setup, on a pretend machine whose PATH holds only the fakes below."""
 
+import ast
+import os
+import re
 import shutil
 import subprocess
 
@@ -20,7 +23,8 @@ FAKES = {
             test -n "$USELESS" || : >"$STATE/$word" ;; esac; done""",
     "python": """
         case "$*" in '-c ' | '-c import numpy') ;; '-c import '*) test -e "$STATE/${2#import }" ;;
-        '-m pip install --quiet '*) shift 4; echo "pip $*" >>"$STATE/log"
+        '-m pip install --quiet '*) shift 4; cat "${GATE:-/dev/null}"
+            echo "pip $*" >>"$STATE/log"
             for package; do : >"$STATE/${package%==*}"; done ;;
         *) exit 1 ;; esac""",
 }
@@ -120,3 +124,36 @@ def test_a_given_python_gets_the_packages(machine):
 def test_spconv_is_installed_only_when_it_is_asked_for(machine):
     assert machine.setup("spconv", PYTHON="python")[0] == 0
     assert machine.log() == ["pip spconv==2.3.8"]
+
+
+def test_the_tests_get_pytorch_and_the_linters_do_not(machine):
+    for name in ("g++", "pkg-config", "cmake", "clang-format", "clang-tidy"):
+        (machine.bin / name).symlink_to(machine.bin / "id")
+    (machine.folder / "PIL").touch()
+
+    machine.setup("lint", PYTHON="python")
+    assert machine.setup("test", PYTHON="python")[0] == 0
+
+    linters, tests = machine.log()
+    assert "ruff" in linters
+    assert "torch" not in linters
+    assert tests == "pip pytest torch torchvision"
+
+
+def test_pip_does_not_hold_up_apt(machine):
+    os.mkfifo(machine.folder / "gate")
+    pip = machine.start("timm", PYTHON="python", GATE=machine.folder / "gate")
+
+    with (machine.folder / "gate").open("w"):
+        apt = machine.start("build")
+        apt.communicate(timeout=60)
+    pip.communicate()
+
+    assert machine.log() == ["apt libdnnl-dev", "pip timm"]
+
+
+def test_the_wheels_tools_are_those_that_pip_would_fetch(root):
+    requires = re.search(r"^requires = (.*)", (root / "pyproject.toml").read_text(), re.M)[1]
+
+    for requirement in ast.literal_eval(requires):
+        assert f"'{requirement}'" in (root / "scripts" / "setup").read_text()

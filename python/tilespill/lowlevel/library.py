@@ -9,6 +9,9 @@ from tilespill import errors
 from tilespill.lowlevel import abi
 
 _SONAME = f"libtilespill.so.{abi.VERSION_MAJOR}"
+_PACKAGE = Path(__file__).resolve().parents[1]
+_WHEEL_LIBRARIES = _PACKAGE / "_lib"
+_OPENMP = "libgomp.so.1"
 
 EXCEPTIONS: dict[int, type[errors.Error]] = {
     abi.Status.ERR_ARGUMENT: errors.ArgumentError,
@@ -23,12 +26,25 @@ EXCEPTIONS: dict[int, type[errors.Error]] = {
 
 
 def locate() -> str:
-    """TILESPILL_LIBRARY, else the checkout's build/, else a name for the system's loader."""
+    """TILESPILL_LIBRARY, the wheel's own, the checkout's build/, or a name for the loader."""
     if given := os.environ.get("TILESPILL_LIBRARY"):
         return given
-    python_folder = Path(__file__).resolve().parents[2]
-    built = python_folder.parent / "build" / _SONAME
-    return str(built) if python_folder.name == "python" and built.exists() else _SONAME
+    folders = [_WHEEL_LIBRARIES]
+    if _PACKAGE.parent.name == "python":
+        folders.append(_PACKAGE.parents[1] / "build")
+    return next((str(path) for folder in folders if (path := folder / _SONAME).exists()), _SONAME)
+
+
+def _provide_openmp() -> None:
+    """Falls back on the wheel's OpenMP where neither the process nor the system has one.
+
+    It comes last because all that is loaded later gets it too, and may need a newer one.
+    """
+    if (spare := _WHEEL_LIBRARIES / _OPENMP).exists():
+        try:
+            ctypes.CDLL(_OPENMP)
+        except OSError:
+            ctypes.CDLL(str(spare))
 
 
 @functools.cache
@@ -36,6 +52,7 @@ def load() -> ctypes.CDLL:
     """Loads on first use, so that a PyTorch imported by then lends its OpenMP and cuDNN."""
     path = locate()
     try:
+        _provide_openmp()
         library = ctypes.CDLL(path)
         for name, (result, *arguments) in abi.FUNCTIONS.items():
             function = getattr(library, name)
