@@ -13,8 +13,8 @@ gpu-check: $(CLI)
 	$(WITHOUT_STANDINS) $(MAKE) REAL_GPU=1 bench BENCH=full BENCH_DEVICE=cuda
 
 # Tests that fail calls on purpose, or measure the process, cannot run under the sanitizer.
-unsanitized := $(addprefix $(BUILD)/tests/devices/test_,arguments failures memory spilling tape waits \
-	wire)
+unsanitized := $(addprefix $(BUILD)/tests/devices/test_,arguments failures framework memory \
+	spilling tape waits wire)
 SANITIZED_ON_GPU := $(filter-out $(unsanitized),$(DEVICE_TESTS))
 SANITIZER_TOOLS := memcheck racecheck synccheck
 
@@ -27,9 +27,9 @@ $(SANITIZED_ON_GPU:=.$(1)): %.$(1): %
 endef
 $(foreach tool,$(SANITIZER_TOOLS),$(eval $(call sanitizer_runs,$(tool))))
 
-# The longest come first.
-gpu-tests: $(SLOW_TESTS:=.on-cuda) gpu-python-slow test-python test \
+# The longest come first. test-wheel is left out: it uses no GPU, and its tools need a download.
+gpu-tests: $(SLOW_TESTS:=.on-cuda) gpu-python-slow test-python test-c test-install \
 	$(foreach tool,$(SANITIZER_TOOLS),$(SANITIZED_ON_GPU:=.$(tool)))
 
-gpu-python-slow: $(SHARED_LIB) $(CLI) $(EXAMPLES) setup-test setup-bench
+gpu-python-slow: python-test-needs setup-timm setup-bench
 	$(PYTEST) -m slow -k cuda

@@ -21,8 +21,7 @@ lint-format: setup-lint
 lint-includes: setup-lint
 	$(PYTHON) scripts/check-includes
 
-# mypy reads NumPy's own annotations, hence the test set-up.
-lint-python: setup-lint setup-test
+lint-python: setup-lint
 	$(PYTHON) -m ruff check
 	$(PYTHON) -m ruff format --check
 	$(PYTHON) -m mypy

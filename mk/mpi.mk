@@ -55,8 +55,9 @@ test-mpi test-mpi-slow:
 	@echo 'The MPI tests were skipped: MPI is 0.'
 else
 TEST_ENV += TS_TEST_MPIRUN='$(MPIRUN)'
-test-python test-install: $(MPI_LIB) $(SETUP_MPI)
-test-python: $(MPI_EXAMPLES)
+python-test-needs test-install: $(MPI_LIB) $(SETUP_MPI)
+python-test-needs: $(MPI_EXAMPLES) setup-mpi4py
+test-programs: $(BUILD)/tests/mpi/ranks
 
 test-mpi: $(BUILD)/tests/mpi/ranks $(SETUP_MPI)
 	@set -e; for count in 1 2 3 4; do echo "== $< on $$count"; \

@@ -40,7 +40,20 @@ $(foreach device,$(TEST_DEVICES),$(eval $(call device_runs,$(device))))
 test-c: $(UNIT_RUNS) $(DEVICE_RUNS)
 	$(if $(WITH_CUDA),,@echo 'The CUDA tests were skipped: this build has no CUDA.')
 
-test: test-c test-python test-install
+# The longest come first. make starts whatever is ready, so it keeps to this order only if all
+# become ready at once.
+test: test-python test-wheel test-c test-install
+
+.PHONY: test-programs
+test-programs: python-test-needs setup-wheel $(UNIT_RUNS:.run=) $(DEVICE_TESTS)
+ifneq ($(filter test,$(MAKECMDGOALS)),)
+test-torch test-lowlevel test-wheel test-mpi $(UNIT_RUNS) $(DEVICE_RUNS) test-install: | test-programs
+endif
+
+# On its own, `make test` uses the cores unless -j says otherwise.
+ifeq ($(MAKELEVEL) $(MAKECMDGOALS),0 test)
+MAKEFLAGS += --jobs=$(shell cores=$$(nproc); echo $$((cores < 8 ? cores : 8))) --output-sync=target
+endif
 
 # The workers, wires and ranks under ThreadSanitizer. It cannot see OpenMP's own synchronisation, so
 # each device has one thread; and it needs addresses that are less random than new kernels give.
