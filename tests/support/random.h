@@ -1,5 +1,5 @@
-/* Seeded cases. TS_TEST_SEED picks the first, and TS_TEST_CASES how many each property test runs.
- */
+/* Seeded cases. TS_TEST_SEED picks the first, and TS_TEST_CASES how many each property test runs:
+ * a number, or a share of its usual number such as 25%, rounded up. */
 #ifndef TEST_SUPPORT_RANDOM_H
 #define TEST_SUPPORT_RANDOM_H
 
