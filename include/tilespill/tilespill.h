@@ -7,6 +7,7 @@
 #include <tilespill/context.h>
 #include <tilespill/conv.h>
 #include <tilespill/custom.h>
+#include <tilespill/data.h>
 #include <tilespill/deform.h>
 #include <tilespill/graph.h>
 #include <tilespill/linear.h>

@@ -2,8 +2,8 @@
 
     model = tilespill.tile(model, device_memory="2GiB")
 
-`tilespill.functional` has single convolutions, `tilespill.spconv` stands in for spconv, and
-`tilespill.lowlevel` is the C API, call for call.
+`tilespill.functional` has single convolutions, `tilespill.spconv` stands in for spconv,
+`tilespill.data` shares data sets between processes, and `tilespill.lowlevel` is the C API.
 """
 
 import importlib
@@ -48,7 +48,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    """These import PyTorch, which `lowlevel` does without."""
-    if name in ("functional", "spconv"):
+    """These import NumPy or PyTorch, which `lowlevel` does without."""
+    if name in ("data", "functional", "spconv"):
         return importlib.import_module(f"tilespill.{name}")
     raise AttributeError(f"module 'tilespill' has no attribute {name!r}")

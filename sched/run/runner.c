@@ -1,12 +1,12 @@
 #include "run/runner.h"
 
 #include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "core/alloc.h"
 #include "core/clock.h"
+#include "core/thread.h"
 #include "device/sim/sim.h"
 #include "run/worker.h"
 
@@ -80,15 +80,7 @@ static ts_status start_thread(seat *s)
 {
     if (s->has_thread)
         return TS_OK;
-    /* Signals from outside belong to the program's own threads. Faults must still be delivered. */
-    sigset_t blocked;
-    sigset_t callers;
-    sigfillset(&blocked);
-    sigdelset(&blocked, SIGSEGV);
-    sigdelset(&blocked, SIGBUS);
-    pthread_sigmask(SIG_SETMASK, &blocked, &callers);
-    int error = pthread_create(&s->thread, NULL, serve, s);
-    pthread_sigmask(SIG_SETMASK, &callers, NULL);
+    int error = ts_thread_start(&s->thread, serve, s);
     if (error)
         return ts_fail(TS_ERR_DEVICE, "cannot start a thread for %s: %s; use fewer devices",
                        s->worker.device->name, strerror(error));

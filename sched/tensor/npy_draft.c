@@ -210,6 +210,18 @@ ts_status ts_draft_open(const char *path, int64_t size, bool named, ts_draft *ou
     return ts_file_reserve(out->fd, 0, size);
 }
 
+ts_status ts_draft_write(const ts_draft *draft, int64_t offset, const char *bytes, int64_t count)
+{
+    TS_TRY(check_limit(offset + count));
+    for (int64_t done = 0; done < count;) {
+        ssize_t written = pwrite(draft->fd, bytes + done, (size_t)(count - done), offset + done);
+        if (written < 0 && errno != EINTR)
+            return ts_file_cannot_write(errno);
+        done += ts_max(written, 0);
+    }
+    return TS_OK;
+}
+
 /* Makes the new name outlast a power cut. The file is in place already, so failure is not fatal. */
 static void flush_folder(int folder)
 {

@@ -32,6 +32,9 @@ ts_status ts_draft_take_name(ts_draft *draft);
 /* A nameless file beside the draft, all holes. Close *out if it was set, even after a failure. */
 ts_status ts_draft_open_scratch(const ts_draft *draft, int64_t size, int *out);
 
+/* For a draft that is not mapped. It grows as needed. */
+ts_status ts_draft_write(const ts_draft *draft, int64_t offset, const char *bytes, int64_t count);
+
 /* What was written through a mapping is included. */
 ts_status ts_draft_flush(const ts_draft *draft);
 

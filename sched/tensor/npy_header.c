@@ -248,3 +248,12 @@ size_t ts_npy_header_format(ts_dtype dtype, const ts_shape *shape, char out[TS_N
     memcpy(out, prefix, sizeof prefix);
     return size;
 }
+
+void ts_npy_header_format_padded(ts_dtype dtype, const ts_shape *shape,
+                                 char out[TS_NPY_HEADER_BYTES])
+{
+    size_t size = ts_npy_header_format(dtype, shape, out);
+    memset(out + size - 1, ' ', TS_NPY_HEADER_BYTES - size);
+    out[TS_NPY_HEADER_BYTES - 1] = '\n';
+    out[LENGTH_AT] = (char)(TS_NPY_HEADER_BYTES - LENGTH_AT - 2);
+}

@@ -26,4 +26,8 @@ ts_status ts_npy_header_parse(const char *file, int64_t size, ts_npy_header *out
  * `dtype` is any but TS_BFLOAT16. */
 size_t ts_npy_header_format(ts_dtype dtype, const ts_shape *shape, char out[TS_NPY_HEADER_BYTES]);
 
+/* The same, but filling `out`, for data that was written before its shape was known. */
+void ts_npy_header_format_padded(ts_dtype dtype, const ts_shape *shape,
+                                 char out[TS_NPY_HEADER_BYTES]);
+
 #endif

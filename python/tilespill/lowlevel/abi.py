@@ -298,6 +298,70 @@ class CustomOp(Growable):
     )
 
 
+class SequencesInfo(Growable):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("count", c_int64),
+        ("axis", c_int64),
+        ("starts", pointer),
+    )
+
+
+class PackOptions(Growable):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("axis", c_int64),
+        ("timeout_s", c_double),
+    )
+
+
+class WindowsOptions(Growable):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("length", c_int64),
+        ("stride", c_int64),
+        ("labels", pointer),
+        ("label_lag", c_int64),
+        ("all_labels", c_int64),
+    )
+
+
+class LoaderOptions(Growable):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("batch_size", c_int64),
+        ("shuffle", c_int64),
+        ("seed", c_uint64),
+        ("rank", c_int64),
+        ("ranks", c_int64),
+        ("drop_last", c_int64),
+        ("uneven", c_int64),
+        ("prefetch", c_int64),
+        ("threads", c_int64),
+    )
+
+
+class LoaderInfo(Growable):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("batches", c_int64),
+        ("slots", c_int64),
+        ("host_bytes", c_int64),
+        ("pinned", c_int64),
+    )
+
+
+class Batch(Growable):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("count", c_int64),
+        ("slot", c_int64),
+        ("values", pointer),
+        ("labels", pointer),
+        ("indices", pointer),
+    )
+
+
 class VoxelsOptions(Growable):
     _fields_ = (
         ("struct_size", c_uint64),
@@ -426,6 +490,25 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "ts_graph_instance_norm": (*_layer, _value, _value, _norm),
     "ts_graph_layer_norm": (*_layer, _value, _value, c_int32, _norm),
     "ts_graph_custom": (_value, pointer, POINTER(CustomOp), POINTER(_value), c_int32),
+    "ts_sequences_open": (c_int, c_char_p, _out),
+    "ts_sequences_describe": (c_int, pointer, POINTER(SequencesInfo), _tensor),
+    "ts_sequences_destroy": (None, pointer),
+    "ts_pack_begin": (c_int, c_char_p, POINTER(PackOptions), _out),
+    "ts_pack_is_writer": (c_int32, pointer),
+    "ts_pack_add": (c_int, pointer, _tensor),
+    "ts_pack_commit": (c_int, pointer),
+    "ts_pack_destroy": (None, pointer),
+    "ts_windows_create": (c_int, pointer, POINTER(WindowsOptions), _out),
+    "ts_windows_describe": (c_int, pointer, _tensor, _tensor),
+    "ts_windows_locate": (c_int, pointer, c_int64, POINTER(c_int64), POINTER(c_int64)),
+    "ts_windows_read": (c_int, pointer, pointer, c_int64, pointer, pointer),
+    "ts_windows_destroy": (None, pointer),
+    "ts_loader_create": (c_int, pointer, pointer, POINTER(LoaderOptions), _out),
+    "ts_loader_describe": (c_int, pointer, POINTER(LoaderInfo)),
+    "ts_loader_start": (c_int, pointer, c_int64, c_int64),
+    "ts_loader_next": (c_int, pointer, POINTER(Batch)),
+    "ts_loader_release": (c_int, pointer, c_int64),
+    "ts_loader_destroy": (None, pointer),
     "ts_voxels_create": (c_int, pointer, _voxels, _tensor, _out),
     "ts_voxels_from_points": (c_int, pointer, _voxels, _tensor, _tensor, _out),
     "ts_voxels_destroy": (None, pointer),
