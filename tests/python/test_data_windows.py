@@ -69,6 +69,9 @@ def test_windows_and_batches_are_numpys_slices(tmp_path, seed):
     for (window, label), *right in zip(windows, expected, targets, strict=True):
         assert_same(window, right[0])
         assert_same(label, right[1])
+    x, y = next(iter(torch.utils.data.DataLoader(windows, len(windows))))
+    assert_same(x, expected)
+    assert_same(y, targets)
     places = [(i, at) for i, n in enumerate(lengths) for at in range(0, n - length + 1, stride)]
     assert [windows.locate(index) for index in range(len(windows))] == places
     loader = data.Loader(windows, int(rng.integers(1, 9)), shuffle=True, indices=True, threads=3)
@@ -218,6 +221,18 @@ def test_pytorchs_workers_read_windows(walk, method):
     assert_same(torch.cat(list(loader)), expected)
 
 
+def test_a_subclass_that_changes_its_items_is_never_passed_over(tmp_path):
+    class Negated(data.Windows):
+        def __getitem__(self, index):
+            return -super().__getitem__(index)
+
+    windows = Negated(data.pack([np.arange(3)], tmp_path / "x"), 2)
+
+    assert next(iter(torch.utils.data.DataLoader(windows, 2))).tolist() == [[0, -1], [-1, -2]]
+    with pytest.raises(ArgumentError, match="own __getitem__"):
+        data.Loader(windows)
+
+
 def test_windows_pickle_as_a_reference_however_many_sequences_there_are(tmp_path):
     store = data.pack(np.arange(6000).reshape(2000, 3), tmp_path / "x")
 
@@ -239,7 +254,7 @@ def test_workers_forked_between_steps_do_not_hang(walk, rounds):
     with lowlevel.Context("cpu") as context:
         for _ in range(rounds):
             x, y = next(iter(ours)), torch.empty(1, 1, 8, 5)
-            lowlevel.conv_forward(context, x, torch.ones(1, 3, 1, 1), y)
+            lowlevel.conv_forward(context, x, torch.ones(1, 3, 1, 1), output=y)
             assert_same(torch.cat(list(theirs)), expected)
 
 
@@ -267,10 +282,6 @@ def test_bad_arguments_are_named(walk, tmp_path):
     def labelled(name, *lengths):
         return data.Windows(store, 2, labels=data.pack(map(np.ones, lengths), tmp_path / name))
 
-    class Augmented(data.Windows):
-        def __getitem__(self, index):
-            return -super().__getitem__(index)
-
     mistakes = {
         "length is 0": lambda: data.Windows(store, 0),
         "stride is -1": lambda: data.Windows(store, 2, -1),
@@ -281,7 +292,6 @@ def test_bad_arguments_are_named(walk, tmp_path):
         "labels has 10 entries for 11 frames": lambda: labelled("b", 10),
         "labels has 3 sequences, but the data has 2": lambda: labelled("c", 5, 6, 1),
         "dataset is a Store": lambda: data.Loader(store),
-        "own __getitem__": lambda: data.Loader(Augmented(store, 2)),
         "batch_size is 0": lambda: data.Loader(windows, 0),
         "rank is 4; give 0 to 3": lambda: data.Loader(windows, rank=4, ranks=4),
         "give both or neither": lambda: data.Loader(windows, rank=1),

@@ -9,7 +9,7 @@ from tilespill.data._memory import Array, array_at
 
 
 class SharedArray(np.ndarray[Any, np.dtype[Any]]):
-    """A read-only view of a file. Its slices are such views too; what is computed from it is not."""
+    """A read-only view of a file. So are its slices, but not what is computed from it."""
 
     _mapped: Mapped | None
 

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import torch
 
 from tilespill.data._prefetcher import Prefetcher
-from tilespill.data._windows import Excerpts, Rows, Windows
+from tilespill.data._windows import Excerpts, Rows, Windows, has_plain_items
 from tilespill.errors import ArgumentError
 from tilespill.lowlevel import abi
 
@@ -109,7 +109,7 @@ def _check_dataset(dataset: object) -> None:
             f"dataset is a {type(dataset).__name__}; give tilespill.data.Windows or Rows, or use "
             "PyTorch's DataLoader"
         )
-    if type(dataset).__getitem__ is not Excerpts.__getitem__:
+    if not has_plain_items(dataset):
         raise ArgumentError(
             f"dataset is a {type(dataset).__name__}, whose own __getitem__ a Loader would not "
             "call; transform the batches instead, or use PyTorch's DataLoader"

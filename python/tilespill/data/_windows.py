@@ -52,7 +52,7 @@ class Excerpts(torch.utils.data.Dataset):  # type: ignore[misc]
         return {name: value for name, value in vars(self).items() if name != "_handle"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
         self._open()
 
     def __len__(self) -> int:
@@ -61,6 +61,13 @@ class Excerpts(torch.utils.data.Dataset):  # type: ignore[misc]
     def __getitem__(self, index: SupportsIndex) -> Any:
         batch = self.batch([index])
         return tuple(part[0] for part in batch) if isinstance(batch, tuple) else batch[0]
+
+    def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[Any]:
+        """A DataLoader's way to a batch: one call and one allocation for all its items."""
+        if not has_plain_items(self):
+            return [self[index] for index in indices]
+        batch = self.batch(indices)
+        return list(zip(*batch, strict=True) if isinstance(batch, tuple) else batch)
 
     def batch(self, indices: Sequence[SupportsIndex]) -> Any:
         """These items, stacked."""
@@ -123,6 +130,11 @@ class Rows(Excerpts):
         super().__init__(
             _mapped("array", array), None if labels is None else _mapped("labels", labels)
         )
+
+
+def has_plain_items(dataset: Excerpts) -> bool:
+    """False for a subclass that changes them."""
+    return type(dataset).__getitem__ is Excerpts.__getitem__
 
 
 def _mapped(name: str, source: Source) -> Mapped:
