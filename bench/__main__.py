@@ -20,6 +20,7 @@ from bench import (
     sparse_terrain,
     sparse_unet,
     tables,
+    windows,
 )
 from bench.measure import measure
 from bench.results import Row
@@ -35,6 +36,7 @@ WORKLOADS: dict[str, Workload] = {
         *sparse_scans.ROWS,
         *sparse_terrain.ROWS,
         *sparse_unet.ROWS,
+        *windows.ROWS,
     )
 }
 FAMILIES = {
@@ -121,7 +123,7 @@ def main() -> int:
     arguments.rows = runnable(arguments.rows, settings)
     for name in arguments.rows:
         if not (arguments.resume and name in rows):
-            rows[name] = measure(WORKLOADS[name], settings)
+            rows[name] = WORKLOADS[name].own_row(settings) or measure(WORKLOADS[name], settings)
             results.save(path, setup, rows)
             memory.release_freed_memory()
         print(tables.details(rows[name]), end="\n\n", flush=True)

@@ -114,6 +114,8 @@ class Row:
 def _meets(entry: Entry, bar: Entry, target: Target) -> bool:
     if entry.working_bytes is None or bar.working_bytes is None:
         return False
+    if target.extra_bytes:
+        return entry.working_bytes <= bar.working_bytes + target.extra_bytes
     small = entry.working_bytes * (target.memory_parts or 0) <= bar.working_bytes
     if target.working_ratio:
         small &= entry.working_bytes <= target.working_ratio * bar.working_bytes

@@ -3,9 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 from tilespill.lowlevel import Summary
+
+if TYPE_CHECKING:
+    from bench.results import Row
 
 # "bar": the fastest of these sets the time to match, and the first is the reference for results.
 Role: TypeAlias = Literal["bar", "peer", "tilespill"]
@@ -77,8 +80,11 @@ class Target:
     memory_parts: int | None = None  # At most one part in so many of the bar's working memory.
     working_ratio: float | None = None  # At most so many times that memory.
     device_ratio: float | None = None  # Likewise for the device's peak, if the bar is tilespill.
+    extra_bytes: int | None = None  # In place of all those: at most so much memory above the bar's.
 
     def __str__(self) -> str:
+        if self.extra_bytes:
+            return f"the bar's memory and {self.extra_bytes / 2**20:.0f} MiB"
         memory = f" in 1/{self.memory_parts} of the memory" if self.memory_parts else ""
         memory += f", working memory {self.working_ratio:g}x" if self.working_ratio else ""
         memory += f", device memory {self.device_ratio:g}x" if self.device_ratio else ""
@@ -110,6 +116,10 @@ class Workload(ABC):
 
     def left_out(self, settings: Settings) -> str | None:
         """Why the row cannot run here."""
+        return None
+
+    def own_row(self, settings: Settings) -> "Row | None":
+        """The figures, if the row has its own way to measure them."""
         return None
 
     def flops(self, size: str) -> int:
