@@ -3,6 +3,7 @@
 import itertools
 import multiprocessing
 import time
+import warnings
 from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -136,6 +137,7 @@ class _Rank:
 
 def _serve(job: Job, number: int, parent: Connection) -> None:
     torch.set_num_threads(1)  # The cores are for the workers.
+    warnings.filterwarnings("ignore", "This DataLoader will create")  # More workers than cores.
     rank = _Rank(job, number)
     while method := parent.recv():
         parent.send(getattr(rank, method)())

@@ -4,6 +4,7 @@ import contextlib
 import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from tilespill import data
 DATA_BYTES = 2 * 10**9
 FRAME_BYTES = 3 * 25 * 2 * 4
 MEMORY_RATIO = 1.15
+SPAWNED_BYTES = 500 * 10**6  # A process with PyTorch, and its batches.
 # Ranks, the workers of each, the batch, and each rank's batches in a run.
 SHAPES = {"full": (4, 8, 128, 32), "reduced": (2, 4, 128, 16), "tiny": (2, 1, 2, 4)}
 
@@ -108,6 +110,7 @@ class Memory(_Windows):
     start_method: str | None  # Of a DataLoader's workers. None: a Loader.
 
     family = "windows-memory"
+    compact = True
 
     def own_row(self, settings: Settings) -> Row:
         ranks, workers, batch_size, batches = SHAPES[settings.size]
@@ -124,9 +127,23 @@ class Memory(_Windows):
         return Row(self.name, description, budget, [target], entries)
 
 
+class SpawnedMemory(Memory):
+    """Each worker imports PyTorch for itself, which takes far more than the data."""
+
+    family = "windows-spawn"
+
+    def left_out(self, settings: Settings) -> str | None:
+        ranks, workers, *_ = SHAPES[settings.size]
+        need = ranks * (1 + workers) * SPAWNED_BYTES + self.budget_bytes(settings.size)
+        free = Path("/proc/meminfo").read_text().partition("MemAvailable:")[2].split()[0]
+        if 1024 * int(free) < need:
+            return f"they need {need / 1e9:.0f} GB of free memory"
+        return super().left_out(settings)
+
+
 ROWS: list[Workload] = [
     Speed(),
     Memory("windows-fork", "fork"),
-    Memory("windows-spawn", "spawn"),
     Memory("windows-threads", None),
+    SpawnedMemory("windows-spawn", "spawn"),
 ]
