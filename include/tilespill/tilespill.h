@@ -22,5 +22,6 @@
 #include <tilespill/sparse.h>
 #include <tilespill/status.h>
 #include <tilespill/tensor.h>
+#include <tilespill/watch.h>
 
 #endif

@@ -10,6 +10,7 @@ import importlib
 from types import ModuleType
 
 from tilespill._api import check, configure, explain, map, report, tile
+from tilespill._watch import MemoryWarning, watch
 from tilespill.errors import (
     ArgumentError,
     CallbackError,
@@ -34,6 +35,7 @@ __all__ = [
     "FileError",
     "InternalError",
     "LibraryError",
+    "MemoryWarning",
     "MismatchError",
     "OutOfMemoryError",
     "RankError",
@@ -44,6 +46,7 @@ __all__ = [
     "map",
     "report",
     "tile",
+    "watch",
 ]
 
 

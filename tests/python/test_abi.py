@@ -18,6 +18,8 @@ STRUCTS = {
     "ts_context_options": abi.ContextOptions,
     "ts_conv_options": abi.ConvOptions,
     "ts_report": abi.Report,
+    "ts_watcher_options": abi.WatcherOptions,
+    "ts_finding": abi.Finding,
     "ts_pass_options": abi.PassOptions,
     "ts_pool_options": abi.PoolOptions,
     "ts_resize_options": abi.ResizeOptions,
@@ -40,7 +42,7 @@ STRUCTS = {
     "ts_pairs_info": abi.PairsInfo,
 }
 ENUMS = [abi.Status, abi.Dtype, abi.Layout, abi.Memory, abi.Format, abi.ResizeMode, abi.PadMode]
-ENUMS += [abi.VoxelReduction, abi.PairsKind, abi.Sharing, abi.Trim]
+ENUMS += [abi.VoxelReduction, abi.PairsKind, abi.Sharing, abi.Trim, abi.FindingKind]
 SCALARS = {
     ctypes.c_int32: "int32_t",
     ctypes.c_int64: "int64_t",

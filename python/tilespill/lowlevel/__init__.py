@@ -10,12 +10,14 @@ from tilespill.lowlevel.options import ConvOptions, PassOptions, PoolOptions
 from tilespill.lowlevel.ranks import Ranks
 from tilespill.lowlevel.sparse import Pairs, PairsOptions, Voxels
 from tilespill.lowlevel.tensor import Array, Part, Placeholder
+from tilespill.lowlevel.watch import Finding, Watcher
 
 __all__ = [
     "Array",
     "Context",
     "ConvOptions",
     "CustomOp",
+    "Finding",
     "Graph",
     "Need",
     "Pairs",
@@ -32,6 +34,7 @@ __all__ = [
     "Value",
     "View",
     "Voxels",
+    "Watcher",
     "conv_backward",
     "conv_forward",
     "conv_output_shape",

@@ -15,6 +15,7 @@ MAX_RANKS = 1024
 MAX_SPATIAL_AXES = 3
 MAX_CUSTOM_INPUTS = 6
 MAX_SPARSE_AXES = 4
+WATCH_STEPS = 12
 VALUE_NONE = 0
 VALUE_FAILED = -1
 
@@ -95,6 +96,11 @@ class PairsKind(IntEnum):
     PAIRS_TRANSPOSED = 2
 
 
+class FindingKind(IntEnum):
+    FINDING_GROWTH = 0
+    FINDING_LIMIT = 1
+
+
 ProgressFn = CFUNCTYPE(c_int, pointer, c_uint64, c_uint64)
 AllocateFn = CFUNCTYPE(pointer, pointer, c_int32, c_uint64)
 ReleaseFn = CFUNCTYPE(None, pointer, c_int32, pointer, c_uint64)
@@ -107,6 +113,27 @@ class Growable(ctypes.Structure):
 
     def __init__(self, **fields: object) -> None:
         super().__init__(struct_size=ctypes.sizeof(self), **fields)
+
+
+class WatcherOptions(Growable):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("steps", c_int64),
+        ("growth_bytes", c_uint64),
+        ("limit_fraction", c_double),
+    )
+
+
+class Finding(Growable):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("kind", c_int64),
+        ("name", c_char_p),
+        ("message", c_char_p),
+        ("bytes", c_uint64),
+        ("bytes_per_step", c_double),
+        ("steps_left", c_int64),
+    )
 
 
 class Part(ctypes.Structure):
@@ -447,6 +474,12 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "ts_report_format": (c_int, pointer, c_int, POINTER(c_char_p)),
     "ts_report_save": (c_int, pointer, c_int, c_char_p),
     "ts_devices_format": (c_int, pointer, c_int, POINTER(c_char_p)),
+    "ts_watcher_create": (c_int, POINTER(WatcherOptions), _out),
+    "ts_watcher_destroy": (None, pointer),
+    "ts_watcher_add_context": (c_int, pointer, pointer),
+    "ts_watcher_add_bytes": (c_int, pointer, c_char_p, c_uint64, c_uint64),
+    "ts_watcher_step": (c_int, pointer, POINTER(c_int32)),
+    "ts_watcher_finding": (c_int, pointer, c_int32, POINTER(Finding)),
     "ts_graph_create": (c_int, POINTER(pointer)),
     "ts_graph_destroy": (None, pointer),
     "ts_graph_input": (_value, pointer, c_char_p),

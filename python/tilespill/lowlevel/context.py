@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, fields
@@ -24,6 +25,7 @@ from tilespill.lowlevel.options import choice
 from tilespill.lowlevel.ranks import Ranks
 
 _FORMATS = {form.name.removeprefix("FORMAT_").lower(): form for form in abi.Format}
+_contexts: "weakref.WeakValueDictionary[int, Context]" = weakref.WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,7 @@ class Context(Owner):
         with ranks.borrow() if ranks else nullcontext() as handle:
             options.ranks = handle
             check(load().ts_context_create(options, self._handle))
+        _contexts[id(self)] = self
 
     def close(self) -> None:
         """Frees the context. It does nothing the second time, or in a forked child."""
@@ -168,6 +171,17 @@ class Context(Owner):
         trap = self._callbacks.trap
         with super()._turn(), trap.propagating(), trap.holding_interrupts():
             yield
+
+
+def idle_contexts() -> Iterator[Context]:
+    """This process's open contexts that are in no call. Each is locked while it is yielded."""
+    for context in (each() for each in _contexts.valuerefs()):
+        if context and context._process == os.getpid() and context._lock.acquire(blocking=False):
+            try:
+                if context._handle and not context._in_call:
+                    yield context
+            finally:
+                context._lock.release()
 
 
 def parse_budget(text: str) -> int | float:
