@@ -78,6 +78,7 @@ include mk/install.mk
 include mk/wheel.mk
 include mk/lint.mk
 include mk/bench.mk
+include mk/failures.mk
 include mk/gpu.mk
 
 # Objects with rules of their own wait for the set-up too.
