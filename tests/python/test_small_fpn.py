@@ -9,7 +9,7 @@ from graphs import TRAINING, relative_error
 from tilespill.lowlevel import Context, ConvOptions, Graph, PoolOptions
 from untiled import Untiled
 
-BUDGET = 96 << 10
+BUDGET = 48 << 10
 
 
 class Network:
