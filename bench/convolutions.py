@@ -86,7 +86,7 @@ class Convolution(Workload):
         return {"output": 5e-5, "input_gradient": 5e-5, "weight_gradient": 5e-4}
 
     def targets(self) -> list[Target]:
-        return [Target(["tilespill"], 1.1)]
+        return [Target(["tilespill"], 1.05)]
 
     def bars(self, settings: Settings) -> list[Entrant]:
         def untiled(layout: str) -> Step:

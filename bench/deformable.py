@@ -10,7 +10,17 @@ import torch
 from torchvision.ops import deform_conv2d
 
 from bench import binding
-from bench.workload import SHRINK, TILED, Baseline, Entrant, Outcome, Settings, Step, Workload
+from bench.workload import (
+    SHRINK,
+    TILED,
+    Baseline,
+    Entrant,
+    Outcome,
+    Settings,
+    Step,
+    Target,
+    Workload,
+)
 from tilespill import lowlevel
 
 CHANNELS, HEIGHT, WIDTH = 256, 200, 320
@@ -42,6 +52,9 @@ class Deformable(Workload):
     def budget_bytes(self, size: str) -> int:
         # The same at every size: the weight and its gradient alone take 4.5 MiB.
         return 16 << 20
+
+    def targets(self) -> list[Target]:
+        return [Target(["tilespill"], 1 / 8)]
 
     def tolerances(self) -> Mapping[str, float]:
         # The offsets' gradient jumps at whole pixels, and rounding moves a few samples across one.

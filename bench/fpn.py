@@ -3,12 +3,12 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import torch
 from torch.utils.checkpoint import checkpoint
 
 from bench import binding, operands, resnet_fpn
+from bench.budgets import MIB, Budgets, split
 from bench.workload import (
     LAYOUTS,
     TILED,
@@ -22,21 +22,12 @@ from bench.workload import (
 )
 from tilespill import lowlevel
 
-MIB = 1 << 20
-
 # A quarter of the elements would take about 20 minutes on two cores, so `reduced` has a sixteenth.
 SIDE = {"full": 2048, "reduced": 512, "tiny": 64}
 REDUCED_REPEATS = 3
 
-# Weights do not shrink with the image, so the budget shrinks less than it does.
-DEVICE_BYTES = {"full": 256 * MIB, "reduced": 64 * MIB, "tiny": 64 * MIB}
-
-# Total budgets, as parts of PyTorch's working memory.
-PARTS = (3, 6, 8)
-# What a process takes outside both budgets: mostly the code that oneDNN or cuDNN generates.
-OUTSIDE_BYTES = 32 * MIB
-
-Budgets: TypeAlias = tuple[int | None, int | None]  # The device's and the host's.
+DEVICE_PARTS = 16  # Of PyTorch's working memory.
+LEAST_DEVICE_BYTES = 32 * MIB  # Weights do not shrink with the image.
 
 
 @dataclass(frozen=True)
@@ -58,7 +49,15 @@ class Fpn(Workload):
         return f"{text}, TF32" if self.tf32 else text
 
     def budget_bytes(self, size: str) -> int:
-        return DEVICE_BYTES[size]
+        return LEAST_DEVICE_BYTES
+
+    def budget_beside(self, size: str, baseline: Baseline | None) -> int:
+        return max(baseline.working_bytes // DEVICE_PARTS if baseline else 0, LEAST_DEVICE_BYTES)
+
+    @property
+    def total_parts(self) -> int:
+        """One entrant has this part of PyTorch's working memory in all."""
+        return 8 if self.training else 3
 
     def tolerances(self) -> Mapping[str, float]:
         if self.tf32:  # It keeps 11 bits of each factor, and engines differ in how they round.
@@ -68,9 +67,14 @@ class Fpn(Workload):
         return {"loss": 1e-4} | gradients
 
     def targets(self) -> list[Target]:
-        if self.tf32 or not (self.training and self.frozen):
+        parts, within = self.total_parts, [_name(self.total_parts)]
+        if self.tf32:
             return []
-        return [Target(["tilespill"], 1.15), Target([_name(parts) for parts in PARTS], 1.5, 6)]
+        if not self.frozen:
+            return [Target(["tilespill"], 1.3, device_parts=DEVICE_PARTS)]
+        if self.training:
+            return [Target(within, 1.1, parts), Target(within, 1, against="checkpoint")]
+        return [Target(within, 0.8, parts), Target(["tilespill"], 1, device_parts=DEVICE_PARTS)]
 
     def repeats(self, settings: Settings) -> int:
         most = REDUCED_REPEATS if settings.size == "reduced" else settings.repeats
@@ -101,9 +105,8 @@ class Fpn(Workload):
         if settings.device == "cuda":
             entrants.append(tiled("tilespill, no budget", devices, place, (None, None)))
         if baseline:
-            for parts in PARTS:
-                budgets = split(baseline.working_bytes // parts, budget_bytes, settings.device)
-                entrants.append(tiled(_name(parts), devices, place, budgets))
+            budgets = split(baseline.working_bytes // self.total_parts, settings.device)
+            entrants.append(tiled(_name(self.total_parts), devices, place, budgets))
         return entrants
 
     def _operands(
@@ -173,15 +176,6 @@ def _checkpointed(whole: _WithLoss) -> _WithLoss:
     for block in resnet_fpn.blocks(whole.model):
         block.forward = functools.partial(checkpoint, block.forward, use_reentrant=False)
     return whole
-
-
-def split(total_bytes: int, most_device_bytes: int, device: str) -> Budgets:
-    """The device's and the host's budget, for a total of working memory."""
-    usable = max(total_bytes - OUTSIDE_BYTES, total_bytes // 2, 4)
-    if device == "cuda":
-        return usable, None  # Working memory is the GPU's alone.
-    device_bytes = min(most_device_bytes, usable // 4)
-    return device_bytes, usable - device_bytes
 
 
 def _name(parts: int) -> str:

@@ -21,10 +21,10 @@ class _Runner:
 
 def measure(workload: Workload, settings: Settings) -> Row:
     machine.configure(workload, settings)
-    budget = workload.budget_bytes(settings.size)
     bars = workload.bars(settings)
     entries = _first_runs(workload, settings, None, bars, 0)
     baseline = _baseline(entries)
+    budget = workload.budget_beside(settings.size, baseline)
     rivals = workload.rivals(settings, budget, baseline)
     entries += _first_runs(workload, settings, baseline, rivals, len(bars))
     runners = [

@@ -34,7 +34,7 @@ class Choice(NamedTuple):
     def entrant(self, size: str) -> Entrant:
         """At another size, it keeps its budgets."""
         settings = dataclasses.replace(self.settings, size=size)
-        budget = self.workload.budget_bytes(self.settings.size)
+        budget = self.workload.budget_beside(self.settings.size, self.baseline)
         rivals = self.workload.rivals(settings, budget, self.baseline)
         return [*self.workload.bars(settings), *rivals][self.position]
 

@@ -48,7 +48,7 @@ def _draw_entry(panel: Any, entry: Entry, marker: str) -> Any:
 def _draw_targets(panel: Any, row: Row) -> None:
     if not row.bar:
         return
-    for target in row.targets:
+    for target in (each for each in row.targets if not each.against):
         seconds = target.ratio * row.bar.median
         style = {"color": "#999999", "linestyle": ":", "linewidth": 1}
         panel.axhline(seconds, **style)

@@ -11,7 +11,7 @@ from bench.workload import Role, Target
 from tilespill.lowlevel import Summary
 
 # A file in another format is ignored, as one from another machine is.
-FORMAT = 3
+FORMAT = 4
 
 TWIN_RATIO = 1.05  # The most that the PyTorch binding may add to the time of the C API.
 
@@ -85,30 +85,43 @@ class Row:
     def ratio(self, entry: Entry) -> float | None:
         return entry.median / self.bar.median if self.bar and entry.seconds else None
 
+    def bar_for(self, target: Target) -> Entry | None:
+        if not target.against:
+            return self.bar
+        return next((e for e in self.entries if e.name == target.against and e.seconds), None)
+
+    def judged(self, target: Target) -> Entry | None:
+        """The fastest of the target's entrants that meet it, or else of those that ran."""
+        if not (bar := self.bar_for(target)):
+            return None
+        named = [entry for entry in self.entries if entry.name in target.entrants]
+        named = [entry for entry in named if entry.layout == bar.layout] or named
+        timed = [entry for entry in named if entry.seconds]
+        return min(timed, key=lambda e: (not _meets(e, bar, target), e.median), default=None)
+
     def verdict(self, target: Target) -> str:
         if self.wrong:
             return "WRONG RESULT"
-        if not (bar := self.bar):
+        if not (bar := self.bar_for(target)):
             return "no bar"
-        named = [entry for entry in self.entries if entry.name in target.entrants]
-        judged = [entry for entry in named if entry.layout == bar.layout] or named
-        return "holds" if any(_meets(entry, bar, target) for entry in judged) else "missed"
+        entry = self.judged(target)
+        return "holds" if entry and _meets(entry, bar, target) else "missed"
 
     @property
     def verdicts(self) -> list[str]:
         found = [f"{target}: {self.verdict(target)}" for target in self.targets]
-        found += self._twin_verdicts()
+        for name, ratio in () if self.wrong else self.twin_ratios():
+            verdict = "holds" if ratio <= TWIN_RATIO else "missed"
+            found.append(f"{name} is {ratio:.2f}x the C API: {verdict}")
         return found or ["WRONG RESULT" if self.wrong else "none"]
 
-    def _twin_verdicts(self) -> list[str]:
+    def twin_ratios(self) -> list[tuple[str, float]]:
         timed = {(each.name, each.layout): each for each in self.entries if each.seconds}
-        verdicts = []
-        for entry in () if self.wrong else timed.values():
-            if twin := timed.get((entry.twin or "", entry.layout)):
-                ratio = entry.median / twin.median
-                verdict = "holds" if ratio <= TWIN_RATIO else "missed"
-                verdicts.append(f"{entry.name} is {ratio:.2f}x the C API: {verdict}")
-        return verdicts
+        return [
+            (entry.name, entry.median / twin.median)
+            for entry in timed.values()
+            if (twin := timed.get((entry.twin or "", entry.layout)))
+        ]
 
 
 def _meets(entry: Entry, bar: Entry, target: Target) -> bool:
@@ -119,6 +132,10 @@ def _meets(entry: Entry, bar: Entry, target: Target) -> bool:
     small = entry.working_bytes * (target.memory_parts or 0) <= bar.working_bytes
     if target.working_ratio:
         small &= entry.working_bytes <= target.working_ratio * bar.working_bytes
+    if target.device_parts:
+        if not entry.plans:
+            return False
+        small &= entry.plans.peak_device_bytes * target.device_parts <= bar.working_bytes
     if target.device_ratio:
         if not (entry.plans and bar.plans):
             return False

@@ -64,8 +64,8 @@ class Scan(Workload):
 
     def targets(self) -> list[Target]:
         if not self.channels:
-            return [Target(["tilespill"], 0.25)]
-        return [] if self.strided else [Target(["tilespill"], 0.5)]
+            return [Target(["tilespill"], 1 / 6)]
+        return [] if self.strided else [Target(["tilespill"], 1 / 3)]
 
     def reference(self, settings: Settings) -> Results:
         inputs, _ = _scene(self.scene, settings.size)

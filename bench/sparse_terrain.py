@@ -137,7 +137,7 @@ class Growth(Scaling):
         return f"copies of {len(_terrain(size)):,} voxels side by side"
 
     def targets(self) -> list[Target]:
-        return [Target(["10 copies"], 12, device_ratio=1.1)]
+        return [Target(["10 copies"], 11, device_ratio=1)]
 
     def rivals(
         self, settings: Settings, budget_bytes: int, baseline: Baseline | None

@@ -80,15 +80,19 @@ class Target:
     memory_parts: int | None = None  # At most one part in so many of the bar's working memory.
     working_ratio: float | None = None  # At most so many times that memory.
     device_ratio: float | None = None  # Likewise for the device's peak, if the bar is tilespill.
+    device_parts: int | None = None  # The device's peak, as a part of the bar's working memory.
+    against: str | None = None  # The peer whose time `ratio` applies to, if not the bar.
     extra_bytes: int | None = None  # In place of all those: at most so much memory above the bar's.
 
     def __str__(self) -> str:
         if self.extra_bytes:
             return f"the bar's memory and {self.extra_bytes / 2**20:.0f} MiB"
         memory = f" in 1/{self.memory_parts} of the memory" if self.memory_parts else ""
+        memory += f" with 1/{self.device_parts} on the device" if self.device_parts else ""
         memory += f", working memory {self.working_ratio:g}x" if self.working_ratio else ""
         memory += f", device memory {self.device_ratio:g}x" if self.device_ratio else ""
-        return f"{self.ratio:g}x{memory}"
+        peer = f" {self.against}" if self.against else ""
+        return f"{self.ratio:.3g}x{peer}{memory}"
 
 
 class Workload(ABC):
@@ -109,6 +113,10 @@ class Workload(ABC):
 
     @abstractmethod
     def budget_bytes(self, size: str) -> int: ...
+
+    def budget_beside(self, size: str, baseline: Baseline | None) -> int:
+        """What the rivals get, in a row whose budget follows the bar's working memory."""
+        return self.budget_bytes(size)
 
     @abstractmethod
     def tolerances(self) -> Mapping[str, float]:

@@ -72,6 +72,31 @@ def test_memory_that_grows_misses_a_target(working, device, verdict):
     assert Row("row", "", MIB, [target], entries).verdict(target) == verdict
 
 
+@pytest.mark.parametrize(
+    ("seconds", "device", "verdict"), [(1.3, 10, "holds"), (1.4, 10, "missed"), (0.1, 11, "missed")]
+)
+def test_a_part_on_the_device_is_judged_by_its_peak_alone(seconds, device, verdict):
+    target = Target(["ours"], 1.3, device_parts=16)
+    entries = [
+        Entry("peer", "", "bar", 160, [1.0]),
+        Entry("ours", "", "tilespill", 999, [seconds], plans=Plans(1, 0, device, 0, 0, 0.0)),
+    ]
+
+    assert Row("row", "", MIB, [target], entries).verdicts == [
+        f"1.3x with 1/16 on the device: {verdict}"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("theirs", "verdict"), [([2.1], "holds"), ([1.9], "missed"), ([], "no bar")]
+)
+def test_a_target_can_be_set_against_another_peer(theirs, verdict):
+    timed = row(judged_first=9.0, judged_last=2.0)
+    timed.entries.append(Entry("other", "last", "peer", 0, theirs))
+
+    assert timed.verdict(Target(["ours"], 1, against="other")) == verdict
+
+
 def test_both_kinds_of_table_give_the_share_of_the_peak():
     entries = [Entry("peer", "", "bar", 0, [2.0]), Entry("ours", "", "tilespill", 0, [0.5])]
     timed = Row("row", "", MIB, [], entries, flops=10**10, peak_flops_per_s=5e10)
@@ -248,7 +273,7 @@ def test_a_tiny_network_is_judged_drawn_and_recorded(root, tmp_path):
     assert all(text in printed for text in [*frozen["verdicts"], "checkpoint", "Cached plan"])
     assert tables_before in page.read_text()
     assert "(bench-cpu-tiny-fpn.svg)" in page.read_text()
-    assert "tilespill, staged" in (page.parent / "bench-cpu-tiny-fpn.svg").read_text()
+    assert "tilespill in 1/8" in (page.parent / "bench-cpu-tiny-fpn.svg").read_text()
 
 
 @pytest.mark.slow
