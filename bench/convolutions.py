@@ -26,6 +26,7 @@ from bench.workload import (
 from tilespill import lowlevel
 
 BUDGET_SHARE = 16
+PASSES = 3  # The output, the input's gradient and the weight's.
 
 
 class Shapes(NamedTuple):
@@ -80,6 +81,10 @@ class Convolution(Workload):
 
     def budget_bytes(self, size: str) -> int:
         return 4 * sum(map(math.prod, self.shapes(size))) // BUDGET_SHARE
+
+    def flops(self, size: str) -> int:
+        _, w, y = self.shapes(size)
+        return PASSES * 2 * math.prod(y) * math.prod(w[1:])
 
     def tolerances(self) -> Mapping[str, float]:
         # A weight gradient sums millions of terms, so both sides round it far more.

@@ -10,6 +10,7 @@ import torch
 from torchvision.ops import deform_conv2d
 
 from bench import binding
+from bench.convolutions import PASSES
 from bench.workload import (
     SHRINK,
     TILED,
@@ -52,6 +53,9 @@ class Deformable(Workload):
     def budget_bytes(self, size: str) -> int:
         # The same at every size: the weight and its gradient alone take 4.5 MiB.
         return 16 << 20
+
+    def flops(self, size: str) -> int:
+        return PASSES * 2 * math.prod(_input_shape(size)) * CHANNELS * 9
 
     def targets(self) -> list[Target]:
         return [Target(["tilespill"], 1 / 8)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch.utils.checkpoint import checkpoint
 
-from bench import binding, operands, resnet_fpn
+from bench import binding, flops, operands, resnet_fpn
 from bench.budgets import MIB, Budgets, split
 from bench.workload import (
     LAYOUTS,
@@ -58,6 +58,13 @@ class Fpn(Workload):
     def total_parts(self) -> int:
         """One entrant has this part of PyTorch's working memory in all."""
         return 8 if self.training else 3
+
+    def flops(self, size: str) -> int:
+        def loss() -> torch.Tensor:
+            image = torch.empty(1, 3, SIDE[size], SIDE[size])
+            return resnet_fpn.loss(resnet_fpn.build(frozen=self.frozen), image)
+
+        return flops.of_step(loss, training=self.training)
 
     def tolerances(self) -> Mapping[str, float]:
         if self.tf32:  # It keeps 11 bits of each factor, and engines differ in how they round.

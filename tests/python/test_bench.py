@@ -97,6 +97,25 @@ def test_a_target_can_be_set_against_another_peer(theirs, verdict):
     assert timed.verdict(Target(["ours"], 1, against="other")) == verdict
 
 
+@pytest.mark.slow
+def test_operations_are_counted_as_pytorch_counts_them():
+    import torch
+
+    from bench import convolutions, flops, fpn
+
+    def pyramid():
+        x, w = (
+            torch.empty(each, requires_grad=True) for each in [(1, 256, 512, 512), (256, 256, 3, 3)]
+        )
+        return torch.conv2d(x, w, padding=1).sum()
+
+    inference, frozen, *_ = (each.flops("full") for each in fpn.ROWS)
+    stem = 2 * 64 * 1024**2 * 3 * 49  # The image needs no gradient.
+
+    assert convolutions.ROWS[1].flops("full") == flops.of_step(pyramid, training=True)
+    assert frozen == 3 * inference - stem
+
+
 def test_both_kinds_of_table_give_the_share_of_the_peak():
     entries = [Entry("peer", "", "bar", 0, [2.0]), Entry("ours", "", "tilespill", 0, [0.5])]
     timed = Row("row", "", MIB, [], entries, flops=10**10, peak_flops_per_s=5e10)
