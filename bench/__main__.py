@@ -20,6 +20,7 @@ from bench import (
     sparse_terrain,
     sparse_unet,
     tables,
+    targets,
     windows,
 )
 from bench.measure import measure
@@ -110,6 +111,13 @@ def record(page: Path, family: str, settings: Settings, setup: str, rows: list[R
     tables.record(page, f"{settings.device} {settings.size} {family}", "\n\n".join(parts))
 
 
+def record_targets(page: Path, settings: Settings, setup: str, table: str) -> None:
+    title = f"### {settings.device.upper()}, {settings.size} sizes: targets"
+    command = f"`make bench BENCH={settings.size} BENCH_DEVICE={settings.device}`"
+    text = f"{title}\n\n{command} on {setup}.\n\n{table}"
+    tables.record(page, f"{settings.device} {settings.size} targets", text, first=True)
+
+
 def main() -> int:
     arguments = parse_arguments()
     settings = Settings(arguments.size, arguments.device, arguments.threads, arguments.repeats)
@@ -136,6 +144,12 @@ def main() -> int:
                 print(f"Time against memory is drawn in {picture}.")
             if arguments.record:
                 record(arguments.record, family, settings, setup, known)
+
+    table = targets.table(WORKLOADS.values(), rows)
+    caveat = "" if settings.size == "full" else ", which are set for the full sizes"
+    print(f"The targets{caveat}:\n\n{table}\n")
+    if arguments.record:
+        record_targets(arguments.record, settings, setup, table)
     print(f"Every figure is in {path}.")
     return int(any(rows[name].wrong for name in arguments.rows))
 

@@ -56,6 +56,7 @@ class Convolution(Workload):
     shrink_axes: tuple[int, int] = (-2, -1)
 
     family = "convolutions"
+    subject = "Large convolutions, forward and backward"
 
     @property
     def padding(self) -> tuple[int, ...]:
@@ -91,7 +92,7 @@ class Convolution(Workload):
         return {"output": 5e-5, "input_gradient": 5e-5, "weight_gradient": 5e-4}
 
     def targets(self) -> list[Target]:
-        return [Target(["tilespill"], 1.05)]
+        return [Target(["tilespill"], 1.05, mean_ratio=0.9)]
 
     def bars(self, settings: Settings) -> list[Entrant]:
         def untiled(layout: str) -> Step:

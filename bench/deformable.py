@@ -43,6 +43,7 @@ class Deformable(Workload):
     name: str
 
     family = "deformable"
+    subject = "Deformable convolution, beside torchvision"
 
     def describe(self, size: str) -> str:
         return (

@@ -42,6 +42,11 @@ class Fpn(Workload):
     allocates_results = False
     patience_seconds = 300.0
 
+    @property
+    def subject(self) -> str:
+        norm = "frozen" if self.frozen else "training-mode"
+        return "ResNet-50 + FPN " + (f"training, {norm} BN" if self.training else "inference")
+
     def describe(self, size: str) -> str:
         work = "a training step" if self.training else "inference"
         norm = "frozen" if self.frozen else "training-mode"

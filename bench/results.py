@@ -85,6 +85,9 @@ class Row:
     def ratio(self, entry: Entry) -> float | None:
         return entry.median / self.bar.median if self.bar and entry.seconds else None
 
+    def share_of_peak(self, entry: Entry) -> float:
+        return self.flops / entry.median / self.peak_flops_per_s
+
     def bar_for(self, target: Target) -> Entry | None:
         if not target.against:
             return self.bar

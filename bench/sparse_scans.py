@@ -41,6 +41,10 @@ class Scan(Workload):
     family = "sparse"
     compact = True
 
+    @property
+    def subject(self) -> str:
+        return f"{'Sparse forward pass' if self.channels else 'Indice pairs'}, beside spconv"
+
     def left_out(self, settings: Settings) -> str | None:
         if scenes.missing_scans():
             return "the scans are not in ../shared/data/points"
@@ -175,6 +179,10 @@ class ScanPairs(Scan):
 class Long(Scan):
     family = "sparse-long"
     patience_seconds = 300.0
+
+    @property
+    def subject(self) -> str:
+        return f"{super().subject}, 10M"
 
     def left_out(self, settings: Settings) -> str | None:
         return super().left_out(settings) or (

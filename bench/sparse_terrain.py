@@ -133,6 +133,8 @@ class Scaling(Workload):
 
 
 class Growth(Scaling):
+    subject = "Ten times the voxels"
+
     def describe(self, size: str) -> str:
         return f"copies of {len(_terrain(size)):,} voxels side by side"
 
@@ -146,6 +148,8 @@ class Growth(Scaling):
 
 
 class FarPoint(Scaling):
+    subject = "One voxel far away"
+
     def describe(self, size: str) -> str:
         return f"{len(_terrain(size)):,} voxels; one moves a million along each axis"
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from bench.results import Entry, Plans, Row
 
+RESULTS_HEADING = "\n## Results\n"
+
 
 def details(row: Row) -> str:
     header = ["Entrant", "Layout", "Median", "Spread", "Ratio", "Working memory", "Error"]
@@ -51,11 +53,15 @@ def compact(rows: Sequence[Row]) -> str:
     return f"{markdown(header, [_compact_cells(row, names) for row in rows])}\n\n{note}"
 
 
-def record(page: Path, key: str, text: str) -> None:
-    """Replaces the page's section of that key, or adds it at the end."""
+def record(page: Path, key: str, text: str, *, first: bool = False) -> None:
+    """Replaces the page's section of that key, or adds it: last, or first among the results."""
     begin, end = f"<!-- begin {key} -->", f"<!-- end {key} -->"
-    before, _, rest = page.read_text().partition(begin)
+    whole = page.read_text()
+    before, found, rest = whole.partition(begin)
     after = rest.partition(end)[2] or "\n"
+    head = whole.find("<!-- begin ", max(whole.find(RESULTS_HEADING), 0))
+    if first and not found and head >= 0:
+        before, after = whole[:head], f"\n\n{whole[head:]}"
     page.write_text(f"{before.rstrip()}\n\n{begin}\n{text}\n{end}{after}")
 
 
@@ -102,7 +108,7 @@ def _peak_heading(row: Row) -> str:
 
 
 def _of_peak(row: Row, entry: Entry) -> str:
-    return f"{row.flops / entry.median / row.peak_flops_per_s:.0%}" if entry.seconds else "-"
+    return f"{row.share_of_peak(entry):.0%}" if entry.seconds else "-"
 
 
 def _plan_cells(name: str, plans: Plans) -> list[str]:

@@ -82,6 +82,7 @@ class Target:
     device_ratio: float | None = None  # Likewise for the device's peak, if the bar is tilespill.
     device_parts: int | None = None  # The device's peak, as a part of the bar's working memory.
     against: str | None = None  # The peer whose time `ratio` applies to, if not the bar.
+    mean_ratio: float | None = None  # Also for the geometric mean of the rows that share a subject.
     extra_bytes: int | None = None  # In place of all those: at most so much memory above the bar's.
 
     def __str__(self) -> str:
@@ -107,6 +108,11 @@ class Workload(ABC):
     allocates_results: ClassVar[bool] = True  # If not, `prepare` does, and they count as idle.
     # PyTorch falls back to a reference kernel for some large shapes, where a step takes minutes.
     patience_seconds: ClassVar[float] = 60.0
+
+    @property
+    def subject(self) -> str:
+        """Rows with the same subject and target share a line in the table of targets."""
+        return self.name
 
     @abstractmethod
     def describe(self, size: str) -> str: ...

@@ -280,6 +280,15 @@ def test_tiny_rows_run_and_resume(root, tmp_path):
 
 
 @pytest.mark.slow
+def test_the_table_of_targets_keeps_the_rows_of_earlier_runs(root, tmp_path):
+    printed = [run_tiny(root, tmp_path, f"--rows={name}")[0] for name in ("far-point", "growth")]
+
+    first, second = (text.partition("The targets")[2] for text in printed)
+    assert "(growth)" not in first
+    assert all(name in second for name in ("(far-point)", "(growth)"))
+
+
+@pytest.mark.slow
 def test_a_tiny_network_is_judged_drawn_and_recorded(root, tmp_path):
     page = tmp_path / "docs" / "page.md"
     page.parent.mkdir()
@@ -290,7 +299,7 @@ def test_a_tiny_network_is_judged_drawn_and_recorded(root, tmp_path):
 
     assert len(frozen["verdicts"]) == 3
     assert all(text in printed for text in [*frozen["verdicts"], "checkpoint", "Cached plan"])
-    assert tables_before in page.read_text()
+    assert page.read_text().index("sizes: targets") < page.read_text().index(tables_before)
     assert "(bench-cpu-tiny-fpn.svg)" in page.read_text()
     assert "tilespill in 1/8" in (page.parent / "bench-cpu-tiny-fpn.svg").read_text()
 
