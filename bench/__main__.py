@@ -16,6 +16,7 @@ from bench import (
     models,
     plot,
     results,
+    slide,
     sparse_scans,
     sparse_terrain,
     sparse_unet,
@@ -33,6 +34,7 @@ WORKLOADS: dict[str, Workload] = {
         *convolutions.ROWS,
         *deformable.ROWS,
         *fpn.ROWS,
+        *slide.ROWS,
         *models.ROWS,
         *sparse_scans.ROWS,
         *sparse_terrain.ROWS,
@@ -59,7 +61,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument("--size", choices=SHRINK, default="reduced")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--rows", type=row_names, default=list(WORKLOADS), help="as in stem,volume")
+    parser.add_argument("--rows", type=row_names, help="as in stem,volume")
     parser.add_argument("--repeats", type=int, default=5, help="timed runs of each entrant")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads(), help="for all")
     parser.add_argument(
@@ -72,6 +74,9 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--repeats and --threads must be at least 1")
     if arguments.device == "cuda" and not torch.cuda.is_available():
         parser.error("--device cuda needs a GPU that PyTorch can use")
+    if not arguments.rows:
+        full = arguments.size == "full"
+        arguments.rows = [name for name, each in WORKLOADS.items() if full or not each.lengthy]
     if arguments.device != "cuda":
         arguments.rows = [name for name in arguments.rows if not WORKLOADS[name].tf32]
     if not arguments.rows:

@@ -9,7 +9,9 @@ import torch
 
 from bench import machine, memory
 from bench.results import Entry, Plans, Row
-from bench.workload import Baseline, Entrant, Results, Settings, Step, Workload
+from bench.workload import Baseline, Entrant, Outcome, Results, Settings, Step, Workload
+
+UNWARMED_RUNS = 2  # The one whose memory is measured, and the one that is checked.
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,15 @@ def measure(workload: Workload, settings: Settings) -> Row:
         if entry.working_bytes is not None
     ]
 
-    _warm_up(runners, workload.tolerances(), workload.reference(settings))
-    repeats = workload.repeats(settings)
-    for turn in range(repeats):
+    _warm_up(runners, workload.tolerances(), workload.reference(settings), settings)
+    for entry in (runner.entry for runner in runners):
+        entry.seconds = [entry.first_seconds, *entry.seconds] if workload.lengthy else []
+    counted = UNWARMED_RUNS if workload.lengthy else 0
+    repeats = max(workload.repeats(settings), counted)
+    for turn in range(repeats - counted):
         # A different entrant goes first each time, so that none always meets the same machine.
         for runner in runners[turn:] + runners[:turn]:
-            _time(runner, settings)
+            _time_again(runner, settings)
 
     runs = f"; {repeats} timed runs" if repeats != settings.repeats else ""
     description = workload.describe(settings.size) + runs
@@ -74,16 +79,18 @@ def _baseline(bars: Sequence[Entry]) -> Baseline | None:
 
 
 def _warm_up(
-    runners: list[_Runner], tolerances: Mapping[str, float], reference: Results | None
+    runners: list[_Runner],
+    tolerances: Mapping[str, float],
+    reference: Results | None,
+    settings: Settings,
 ) -> None:
     """Runs each once, and checks its results: by default, against the first bar that runs."""
     bars = (runner for runner in runners if runner.entry.role == "bar")
     if bar := None if reference else next(bars, None):
-        reference = bar.step().checked()
+        reference = _time(bar, settings).checked()
     for runner in runners:
         if runner is not bar:
-            outcome = runner.step()
-            outcome.make_room()
+            outcome = _time(runner, settings)
             if reference:
                 _check(runner.entry, outcome.checked(), reference, tolerances)
                 runner.entry.wrong &= not runner.inexact
@@ -108,12 +115,17 @@ def _error(actual: torch.Tensor, expected: torch.Tensor) -> float:
     return math.inf if math.isnan(error) else error  # max() can lose a NaN.
 
 
-def _time(runner: _Runner, settings: Settings) -> None:
+def _time(runner: _Runner, settings: Settings) -> Outcome:
     machine.finish_queued_work(settings)
     start = time.perf_counter()
     outcome = runner.step()  # Freed outside the timed part.
     machine.finish_queued_work(settings)
     runner.entry.seconds.append(time.perf_counter() - start)
     outcome.make_room()
+    return outcome
+
+
+def _time_again(runner: _Runner, settings: Settings) -> None:
+    passes = _time(runner, settings).passes
     if runner.entry.plans:
-        runner.entry.plans.cached_seconds.append(sum(each.plan_seconds for each in outcome.passes))
+        runner.entry.plans.cached_seconds.append(sum(each.plan_seconds for each in passes))

@@ -113,9 +113,9 @@ def _of_peak(row: Row, entry: Entry) -> str:
 
 def _plan_cells(name: str, plans: Plans) -> list[str]:
     peaks = plans.peak_device_bytes, plans.peak_host_bytes, plans.peak_disk_bytes
-    times = plans.cold_seconds, statistics.median(plans.cached_seconds)
+    cached = duration(statistics.median(plans.cached_seconds)) if plans.cached_seconds else "-"
     counts = plans.tiles, plans.recomputed_stages
-    return [name, *map(str, counts), *map(_mebibytes, peaks), *map(duration, times)]
+    return [name, *map(str, counts), *map(_mebibytes, peaks), duration(plans.cold_seconds), cached]
 
 
 def _share(row: Row, size: int) -> str:

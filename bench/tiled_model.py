@@ -59,8 +59,11 @@ class TiledModel(ABC):
                 return graph.conv(x, weight, bias, options)
             case nn.BatchNorm2d() | FrozenBatchNorm2d():
                 vectors = self._parameters(module, "weight", "bias", "running_mean", "running_var")
-                frozen = isinstance(module, FrozenBatchNorm2d)
+                frozen = isinstance(module, FrozenBatchNorm2d) or not module.training
                 return graph.batch_norm(x, *vectors, epsilon=module.eps, frozen=frozen)
+            case nn.Linear():
+                weight, bias = self._parameters(module, "weight", "bias")
+                return graph.linear(x, weight, bias)
             case nn.ReLU():
                 return graph.relu(x)
             case nn.SiLU():

@@ -104,6 +104,9 @@ class Workload(ABC):
 
     family: ClassVar[str]  # Rows that share a summary, and a section of the manual.
     compact: ClassVar[bool] = False  # Its family has so many rows that they share one table.
+    # A step takes minutes. It needs no warm-up, so every run is timed; and below the full size,
+    # the row runs only when it is named.
+    lengthy: ClassVar[bool] = False
     plotted: ClassVar[bool] = False
     allocates_results: ClassVar[bool] = True  # If not, `prepare` does, and they count as idle.
     # PyTorch falls back to a reference kernel for some large shapes, where a step takes minutes.

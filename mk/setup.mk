@@ -33,7 +33,9 @@ $(PYTHON_SETUPS): | $(SETUP_BUILD)
 # A job that only waited for pip's lock would leave a core idle.
 setup-mpi4py setup-wheel setup-timm: setup-test
 
-# spconv has wheels for few platforms. What needs it is left out without it, and says so.
-.PHONY: setup-spconv
-setup-spconv: setup-bench
-	@$(SETUP) spconv || echo 'setup: going on without spconv' >&2
+# A peer may not install: spconv has wheels for few platforms. What needs one is left out without it,
+# and says so.
+PEER_SETUPS := $(addprefix setup-,spconv lightstream)
+.PHONY: $(PEER_SETUPS)
+$(PEER_SETUPS): setup-bench
+	@$(SETUP) $(@:setup-%=%) || echo 'setup: going on without $(@:setup-%=%)' >&2

@@ -215,6 +215,23 @@ def test_the_instruments_see_scratch_memory_wrong_results_and_death():
     assert (killed.working_bytes, killed.seconds) == (None, [])
 
 
+class LengthyWork(KnownWork):
+    lengthy = True
+
+    def rivals(self, settings, budget_bytes, baseline):
+        return [self.entrant(settings, "peer", 0, 1.001)]
+
+
+@pytest.mark.slow
+def test_a_lengthy_row_times_its_first_run_and_is_still_checked():
+    from bench.measure import measure
+
+    bar, judged = measure(LengthyWork(), Settings("full", "cpu", 1, 3)).entries
+
+    assert [len(bar.seconds), len(judged.seconds)] == [3, 3]
+    assert (bar.seconds[0], judged.wrong) == (bar.first_seconds, True)
+
+
 class WrongBars(KnownWork):
     def reference(self, settings):
         import torch
