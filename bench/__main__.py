@@ -10,12 +10,14 @@ import torch
 from bench import (
     convolutions,
     deformable,
+    dense_growth,
     fpn,
     machine,
     memory,
     models,
     plot,
     results,
+    scheduler,
     slide,
     sparse_scans,
     sparse_terrain,
@@ -38,6 +40,8 @@ WORKLOADS: dict[str, Workload] = {
         *models.ROWS,
         *sparse_scans.ROWS,
         *sparse_terrain.ROWS,
+        *dense_growth.ROWS,
+        *scheduler.ROWS,
         *sparse_unet.ROWS,
         *windows.ROWS,
     )

@@ -28,6 +28,9 @@ from tilespill import lowlevel
 BUDGET_SHARE = 16
 PASSES = 3  # The output, the input's gradient and the weight's.
 
+# A weight gradient sums millions of terms, so both sides round it far more.
+TOLERANCES = {"output": 5e-5, "input_gradient": 5e-5, "weight_gradient": 5e-4}
+
 
 class Shapes(NamedTuple):
     input: tuple[int, ...]
@@ -88,8 +91,7 @@ class Convolution(Workload):
         return PASSES * 2 * math.prod(y) * math.prod(w[1:])
 
     def tolerances(self) -> Mapping[str, float]:
-        # A weight gradient sums millions of terms, so both sides round it far more.
-        return {"output": 5e-5, "input_gradient": 5e-5, "weight_gradient": 5e-4}
+        return TOLERANCES
 
     def targets(self) -> list[Target]:
         return [Target(["tilespill"], 1.05, mean_ratio=0.9)]

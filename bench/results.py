@@ -1,6 +1,7 @@
 """The figures, what they mean for the target, and the JSON file that keeps them."""
 
 import json
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -57,6 +58,10 @@ class Entry:
     @property
     def median(self) -> float:
         return statistics.median(self.seconds)
+
+    @property
+    def tile_seconds(self) -> float:
+        return self.median / self.plans.tiles if self.plans else math.inf
 
     @property
     def spread(self) -> float:
@@ -130,6 +135,8 @@ class Row:
 def _meets(entry: Entry, bar: Entry, target: Target) -> bool:
     if entry.working_bytes is None or bar.working_bytes is None:
         return False
+    if target.tile_seconds:
+        return entry.tile_seconds < target.tile_seconds
     if target.extra_bytes:
         return entry.working_bytes <= bar.working_bytes + target.extra_bytes
     small = entry.working_bytes * (target.memory_parts or 0) <= bar.working_bytes

@@ -88,7 +88,8 @@ def _judged(group: _Group) -> list[tuple[Row, Entry, Entry]]:
 
 
 def _badness(target: Target, row: Row, entry: Entry, bar: Entry) -> tuple[bool, float]:
-    return row.verdict(target) != "holds", entry.median / bar.median
+    time = entry.tile_seconds if target.tile_seconds else entry.median / bar.median
+    return row.verdict(target) != "holds", time
 
 
 def _verdict(group: _Group, verdicts: Sequence[str]) -> str:
@@ -109,6 +110,8 @@ def _names(group: _Group) -> str:
 def _figure(target: Target, entry: Entry, bar: Entry) -> str:
     """What the target limits, in its order."""
     ours, theirs = entry.working_bytes or 0, bar.working_bytes or 0
+    if target.tile_seconds:
+        return f"{1e6 * entry.tile_seconds:.3g} microseconds a tile"
     if target.extra_bytes:
         return f"the bar's memory and {(ours - theirs) / MIB:.0f} MiB"
     text = f"{entry.median / bar.median:.3g}x"

@@ -84,8 +84,11 @@ class Target:
     against: str | None = None  # The peer whose time `ratio` applies to, if not the bar.
     mean_ratio: float | None = None  # Also for the geometric mean of the rows that share a subject.
     extra_bytes: int | None = None  # In place of all those: at most so much memory above the bar's.
+    tile_seconds: float | None = None  # Or in their place: under so much time for each tile.
 
     def __str__(self) -> str:
+        if self.tile_seconds:
+            return f"{1e6 * self.tile_seconds:g} microseconds a tile"
         if self.extra_bytes:
             return f"the bar's memory and {self.extra_bytes / 2**20:.0f} MiB"
         memory = f" in 1/{self.memory_parts} of the memory" if self.memory_parts else ""

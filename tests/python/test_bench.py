@@ -332,3 +332,13 @@ def test_tiny_sparse_rows_are_checked_or_left_out_with_a_reason(root, tmp_path):
     assert terrain["peak_flops_per_s"] > 0
     assert all(entry["errors"] for entry in terrain["entries"][1:])
     assert all(entry["errors"] for row in (far, *scans) for entry in row["entries"])
+
+
+@pytest.mark.slow
+def test_tiny_rows_of_overhead_and_growth_have_many_tiles_and_are_checked(root, tmp_path):
+    _, (scheduler, growth) = run_tiny(root, tmp_path, "--rows=scheduler-staged,dense-growth")
+
+    one, ten = growth["entries"]
+    assert scheduler["entries"][1]["plans"]["tiles"] >= 32
+    assert ten["plans"]["tiles"] > one["plans"]["tiles"]
+    assert [len(each["errors"]) for each in (scheduler["entries"][1], one, ten)] == [1, 3, 3]

@@ -95,3 +95,15 @@ def test_the_table_is_recorded_at_the_head_of_the_results_and_stays_there(tmp_pa
 
     table = "<!-- begin t -->\nnew\n<!-- end t -->"
     assert page.read_text() == f"{method}\n\n## Results\n\nMachines.\n\n{table}\n\n{older}\n"
+
+
+@pytest.mark.parametrize(
+    ("tiles", "figure", "verdict"), [(250_000, "8", "holds"), (160_000, "12.5", "missed")]
+)
+def test_the_time_for_a_tile_is_the_whole_time_over_the_tiles(tiles, figure, verdict):
+    timed = row("a", 2.0, Target(["ours"], 0, tile_seconds=10e-6))
+    timed.entries[1].plans = Plans(tiles, 0, 0, 0, 0, 0.0)
+
+    line, _ = targets.lines([workload("a")], {"a": timed})
+
+    assert (line[3], line[5]) == (f"{figure} microseconds a tile", verdict)
