@@ -18,6 +18,7 @@ from bench import (
     plot,
     results,
     scheduler,
+    simulated,
     slide,
     sparse_scans,
     sparse_terrain,
@@ -42,6 +43,7 @@ WORKLOADS: dict[str, Workload] = {
         *sparse_terrain.ROWS,
         *dense_growth.ROWS,
         *scheduler.ROWS,
+        *simulated.ROWS,
         *sparse_unet.ROWS,
         *windows.ROWS,
     )

@@ -342,3 +342,16 @@ def test_tiny_rows_of_overhead_and_growth_have_many_tiles_and_are_checked(root, 
     assert scheduler["entries"][1]["plans"]["tiles"] >= 32
     assert ten["plans"]["tiles"] > one["plans"]["tiles"]
     assert [len(each["errors"]) for each in (scheduler["entries"][1], one, ten)] == [1, 3, 3]
+
+
+@pytest.mark.slow
+def test_the_simulated_row_is_labelled_and_pays_for_its_small_budget():
+    from bench import simulated
+
+    row = simulated.Simulated().own_row(Settings("tiny", "cpu", 1, 1))
+
+    untiled, tiled = row.entries
+    assert 0 < 16 * tiled.working_bytes <= untiled.working_bytes
+    assert tiled.plans.tiles > untiled.plans.tiles
+    assert tiled.median > untiled.median
+    assert "simulated H100" in tables.details(row)
