@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch.utils.checkpoint import checkpoint
 
-from bench import binding, flops, operands, resnet_fpn
+from bench import binding, flops, operands, resnet_fpn, sliding_window
 from bench.budgets import MIB, Budgets, split
 from bench.workload import (
     LAYOUTS,
@@ -51,6 +51,8 @@ class Fpn(Workload):
         work = "a training step" if self.training else "inference"
         norm = "frozen" if self.frozen else "training-mode"
         text = f"ResNet-50 + FPN on 1x3x{SIDE[size]}x{SIDE[size]}, {work}, {norm} normalisation"
+        if not (self.training or sliding_window.installed()):
+            text += "; MONAI is not installed"
         return f"{text}, TF32" if self.tf32 else text
 
     def budget_bytes(self, size: str) -> int:
@@ -111,6 +113,9 @@ class Fpn(Workload):
         if self.training:
             prepare = functools.partial(in_pytorch, settings.device, _checkpointed)
             entrants.append(Entrant("checkpoint", layout, "peer", prepare))
+        else:
+            make = functools.partial(self._operands, settings, layout, settings.device)
+            entrants += sliding_window.entrants(layout, make)
         entrants += [tiled(*way, (budget_bytes, None)) for way in TILED[settings.device]]
         _, devices, place = first = TILED[settings.device][0]
         entrants.append(binding.entrant(first, layout, budget_bytes, in_pytorch))

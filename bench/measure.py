@@ -94,6 +94,10 @@ def _warm_up(
             if reference:
                 _check(runner.entry, outcome.checked(), reference, tolerances)
                 runner.entry.wrong &= not runner.inexact
+            runner.entry.errors |= {
+                name: max(_error(*pair) for pair in pairs())
+                for name, pairs in outcome.own_checks.items()
+            }
             del outcome  # It would be held through the next entrant's step.
 
 

@@ -1,5 +1,7 @@
 """torchvision's ResNet-50 + FPN, and the same network as a graph over the same parameters."""
 
+from collections.abc import Mapping
+
 import torch
 from torch import nn
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
@@ -33,7 +35,11 @@ def blocks(model: nn.Module) -> list[nn.Module]:
 
 
 def loss(model: nn.Module, image: torch.Tensor) -> torch.Tensor:
-    return sum(level.square().mean() for level in model(image).values())
+    return loss_of_levels(model(image))
+
+
+def loss_of_levels(levels: Mapping[str, torch.Tensor]) -> torch.Tensor:
+    return sum(level.square().mean() for level in levels.values())
 
 
 class Tiled(TiledModel):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 from tilespill.lowlevel import Summary
@@ -43,6 +43,8 @@ class Outcome:
     passes: Sequence[Summary] = ()  # tilespill's reports, for the table of plans.
     make_room: Callable[[], None] = lambda: None  # For the next entrant; it is not timed.
     comparable: Callable[[], Results] | None = None  # Where entrants' forms differ; nor is this.
+    # Nor are these, which pair further results with the right ones. Their errors are only shown.
+    own_checks: Mapping[str, Callable[[], Sequence[tuple[Any, Any]]]] = field(default_factory=dict)
 
     def checked(self) -> Results:
         return self.comparable() if self.comparable else self.results

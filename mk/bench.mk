@@ -4,7 +4,8 @@ BENCH_DEVICE ?= cpu
 THP_MEM_ALLOC_ENABLE ?= 1
 
 .PHONY: bench
-bench: $(SHARED_LIB) setup-bench setup-lightstream $(if $(filter cpu,$(BENCH_DEVICE)),setup-spconv)
+bench: $(SHARED_LIB) setup-bench setup-lightstream setup-monai \
+		$(if $(filter cpu,$(BENCH_DEVICE)),setup-spconv)
 	CC='$(CC)' THP_MEM_ALLOC_ENABLE=$(THP_MEM_ALLOC_ENABLE) \
 		TILESPILL_LIBRARY=$(abspath $(SHARED_LIB)) PYTHONPATH=python $(PYTHON) -m bench \
 		--size $(BENCH) --device $(BENCH_DEVICE) --output-dir $(BUILD) \

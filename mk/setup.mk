@@ -35,7 +35,7 @@ setup-mpi4py setup-wheel setup-timm: setup-test
 
 # A peer may not install: spconv has wheels for few platforms. What needs one is left out without it,
 # and says so.
-PEER_SETUPS := $(addprefix setup-,spconv lightstream)
+PEER_SETUPS := $(addprefix setup-,spconv lightstream monai)
 .PHONY: $(PEER_SETUPS)
 $(PEER_SETUPS): setup-bench
 	@$(SETUP) $(@:setup-%=%) || echo 'setup: going on without $(@:setup-%=%)' >&2

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from bench import operands, resnet18, slide, streaming
+from bench import fpn, operands, resnet18, slide, sliding_window, streaming
 from bench.workload import LAYOUTS, Settings
 
 TINY = Settings("tiny", "cpu", 1, 1)
@@ -46,3 +46,29 @@ def test_both_sides_of_the_slide_row_take_the_untiled_step(position, layout):
     assert results["loss"][0].item() == pytest.approx(loss.item(), rel=1e-5)
     for actual, expected in zip(results["gradients"], model.gradients(), strict=True):
         assert (actual - expected).norm() < 2e-3 * expected.norm()
+
+
+def test_the_inference_row_says_when_it_goes_without_monai(monkeypatch):
+    monkeypatch.setattr(sliding_window, "installed", lambda: False)
+    inference = fpn.ROWS[0]
+
+    assert inference.describe("tiny").endswith("; MONAI is not installed")
+    assert {each.role for each in inference.rivals(TINY, 1, None)} == {"tilespill"}
+
+
+class OneLevel(torch.nn.Conv2d):
+    def forward(self, image):
+        return {"0": super().forward(image)}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not sliding_window.installed(), reason="needs MONAI")
+@pytest.mark.parametrize("way", sliding_window.WAYS.values())
+@pytest.mark.parametrize("kernel", [1, 9])
+def test_the_sliding_window_errs_only_where_a_layer_sees_past_a_window(way, kernel):
+    torch.manual_seed(0)
+    model, image = OneLevel(3, 4, kernel, padding="same"), torch.randn(1, 3, 128, 128)
+
+    ((stitched, whole),) = sliding_window.step(model, image, *way)().own_checks["levels"]()
+
+    assert ((stitched - whole).norm() > 1e-4 * whole.norm()) == (kernel > 1)
