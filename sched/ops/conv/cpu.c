@@ -8,6 +8,13 @@
 
 #define PARALLEL_FROM (1 << 15)
 
+static const ts_conv_cpu_method *method_for(const ts_conv_problem *problem, ts_conv_product product)
+{
+    if (ts_conv_cpu_winograd.takes(problem, product))
+        return &ts_conv_cpu_winograd;
+    return ts_conv_cpu_strided.takes(problem, product) ? &ts_conv_cpu_strided : NULL;
+}
+
 /* Where the image has margins, the part without them is copied to the start of the workspace. */
 static int64_t trimmed_bytes(const ts_conv_problem *problem, const ts_box *kept)
 {
@@ -21,6 +28,11 @@ static int64_t trimmed_bytes(const ts_conv_problem *problem, const ts_box *kept)
 static ts_status workspace(ts_device *device, const ts_conv_problem *problem,
                            ts_conv_product product, int64_t *bytes)
 {
+    const ts_conv_cpu_method *method = method_for(problem, product);
+    if (method) {
+        *bytes = method->workspace(problem, product, device->options.threads);
+        return TS_OK;
+    }
     if (product == TS_CONV_FILTER) {
         *bytes = ts_conv_filter_workspace(problem, device->options.threads);
         return TS_OK;
@@ -40,6 +52,11 @@ static ts_status multiply(ts_stream *stream, const ts_conv_problem *problem,
                           ts_conv_product product, const ts_conv_memory *memory)
 {
     int threads = stream->device->options.threads;
+    const ts_conv_cpu_method *method = method_for(problem, product);
+    if (method) {
+        method->run(problem, product, memory, threads);
+        return TS_OK;
+    }
     if (product == TS_CONV_FILTER) {
         ts_conv_filter_run(problem, memory, threads);
         return TS_OK;

@@ -4,6 +4,30 @@
 
 #include "ops/conv/problem.h"
 
+/* One of our own ways to compute products. What it takes rests on the problem alone, so that
+ * results repeat. */
+typedef struct ts_conv_cpu_method {
+    bool (*takes)(const ts_conv_problem *problem, ts_conv_product product);
+    int64_t (*workspace)(const ts_conv_problem *problem, ts_conv_product product, int threads);
+    void (*run)(const ts_conv_problem *problem, ts_conv_product product,
+                const ts_conv_memory *memory, int threads);
+} ts_conv_cpu_method;
+
+/* Every product of a wide 3x3 kernel with no stride, in 4/9 of the multiplications. */
+extern const ts_conv_cpu_method ts_conv_cpu_winograd;
+
+/* The map and image products of a wide, strided kernel. On channels-last tiles oneDNN runs them at
+ * a quarter to a half of its usual speed, with a workspace larger than the tile. */
+extern const ts_conv_cpu_method ts_conv_cpu_strided;
+
+/* Whether each side has at least so many channels, in whole vectors of the widest kind, so that the
+ * answer is the same on every processor. */
+static inline bool ts_conv_fills_vectors(const ts_conv_problem *p, int64_t fewest)
+{
+    return p->image_channels >= fewest && p->image_channels % 16 == 0 &&
+           p->map_channels >= fewest && p->map_channels % 16 == 0;
+}
+
 /* The map and image products, by oneDNN. No padding is negative, and an image gets no bias. */
 ts_status ts_conv_onednn_workspace(ts_device *device, const ts_conv_problem *problem,
                                    ts_conv_product product, int64_t *bytes);

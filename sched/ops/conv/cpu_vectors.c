@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "core/integer.h"
 #include "host/cpu.h"
 
 /* Standard C modes forbid fusing a multiply and an add, which is half the machine's speed. */
@@ -12,11 +13,13 @@
 #endif
 
 #define UNROLL _Pragma("GCC unroll 8")
+#define INLINE static inline __attribute__((always_inline))
 
 #define NAME(name) name##_portable
 #define TARGET
 #define LANES 4
 #define ROWS 4
+#define BLOCK_VECTORS 2
 #include "ops/conv/cpu_vectors.inc"
 
 #ifdef __x86_64__
@@ -24,12 +27,14 @@
 #define TARGET __attribute__((target("avx2,fma")))
 #define LANES 8
 #define ROWS 4
+#define BLOCK_VECTORS 2
 #include "ops/conv/cpu_vectors.inc"
 
 #define NAME(name) name##_avx512
 #define TARGET __attribute__((target("avx512f")))
 #define LANES 16
 #define ROWS 8
+#define BLOCK_VECTORS 4
 #include "ops/conv/cpu_vectors.inc"
 #endif
 

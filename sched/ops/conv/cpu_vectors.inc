@@ -1,9 +1,13 @@
-/* One ts_conv_vectors. The including file defines NAME(), TARGET, LANES and ROWS. */
+/* One ts_conv_vectors. The including file defines NAME(), TARGET, LANES, ROWS and
+ * BLOCK_VECTORS. */
 /* clang-format off */
 
 typedef float NAME(vector)
     __attribute__((vector_size(LANES * sizeof(float)), aligned(sizeof(float)), may_alias));
 #define VECTOR NAME(vector)
+
+#include "ops/conv/cpu_vectors_block.inc"
+#include "ops/conv/cpu_vectors_winograd.inc"
 
 TARGET static void NAME(multiply_panel)(int64_t depth, const float *rows, const float *columns,
                                         float *sums)
@@ -100,8 +104,10 @@ TARGET static void NAME(add_taps)(const ts_conv_tap *taps, int count,
 }
 
 static const ts_conv_vectors NAME(vectors) = {
-    LANES, ROWS, NAME(multiply_panel), NAME(pack_columns), NAME(pack_rows), NAME(multiply_channels),
-    NAME(add_taps),
+    LANES, ROWS, (int64_t)BLOCK_VECTORS * LANES,
+    NAME(multiply_panel), NAME(pack_columns), NAME(pack_rows), NAME(multiply_channels),
+    NAME(add_taps), NAME(multiply_block), NAME(spread_window), NAME(spread_quad),
+    NAME(spread_filter), NAME(gather_quad), NAME(gather_filter),
 };
 
 #undef VECTOR
@@ -109,3 +115,4 @@ static const ts_conv_vectors NAME(vectors) = {
 #undef TARGET
 #undef LANES
 #undef ROWS
+#undef BLOCK_VECTORS
