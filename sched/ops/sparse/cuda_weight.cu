@@ -13,6 +13,7 @@ struct weight_memory {
     ts_quad rows[2 * run_pairs][square_quads];
     int64_t starts[2 * run_pairs]; /* in bytes, of the rows that are to be fetched */
     run_list list;
+    float *gradient; /* the share's; there is no register to spare for it */
 };
 
 static_assert(warps * square == 2 * run_pairs);
@@ -124,7 +125,7 @@ struct weight_part {
         }
     }
 
-    __device__ __forceinline__ void write(float *gradient)
+    __device__ __forceinline__ void write()
     {
 #pragma unroll
         for (unsigned i = 0; i < thread_rows; i++)
@@ -142,7 +143,7 @@ struct weight_part {
                 total += shared.rows[warp * square + row][across / TS_QUAD].item[across % TS_QUAD];
             unsigned target = target_column + row, source = source_column + across;
             if (target < args.target_columns && source < args.source_columns)
-                gradient[(target * offsets + k) * args.source_columns + source] = total;
+                shared.gradient[(target * offsets + k) * args.source_columns + source] = total;
         }
         __syncthreads();
     }
@@ -157,10 +158,12 @@ TS_FORMULA void sum_weight_gradient(const ts_sparse_weight_args &args)
         unsigned place = item % squares, share = item / squares / offsets;
         weight_part part{ args, shared, item / squares % offsets, place % across * square,
                           place / across * square };
+        if (threadIdx.x == 0)
+            shared.gradient =
+                args.sums + (int64_t)share * args.target_columns * offsets * args.source_columns;
         part.add_blocks((int64_t)blocks * share / args.shares,
                         (int64_t)blocks * (share + 1) / args.shares);
-        part.write(args.sums +
-                   (int64_t)share * args.target_columns * offsets * args.source_columns);
+        part.write();
     }
 }
 

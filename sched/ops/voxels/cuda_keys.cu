@@ -53,7 +53,10 @@ extern "C" __global__ void ts_voxels_bounds(ts_bounds_job job)
     int64_t fields = job.allowed.fields, lane = threadIdx.x;
     for (int64_t record = blockIdx.x; record * TS_BOUNDS_ROWS < job.count; record += gridDim.x) {
         int64_t end = min((record + 1) * TS_BOUNDS_ROWS, job.count), stray = end, word = 0;
-        for (int field = 0; field < fields; field++) {
+#pragma unroll
+        for (int field = 0; field < TS_KEY_FIELDS; field++) {
+            if (field >= fields)
+                break;
             int64_t low = INT64_MAX, high = INT64_MIN;
 #pragma unroll
             for (int i = 0; i < TS_BOUNDS_ROWS; i += TS_VOXEL_WARP) {
