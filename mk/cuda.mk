@@ -53,6 +53,7 @@ endif
 # All are assembled from that one PTX: the kernels wait on memory, and gain nothing from later ones.
 ptx_arch := compute_$(firstword $(CUDA_ARCHS))
 TS_NVCCFLAGS := -std=c++17 -Iinclude -Isched -Wno-deprecated-gpu-targets \
+	-Xptxas --warn-on-spills \
 	-Xcompiler -Wall,-Wextra $(if $(WERROR),-Xcompiler -Werror -Werror all-warnings) \
 	-arch $(ptx_arch) $(addprefix -code ,$(ptx_arch) $(CUDA_ARCHS:%=sm_%))
 

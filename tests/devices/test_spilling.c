@@ -177,6 +177,30 @@ static void pinning_does_not_double_what_is_spilled(void **state)
     assert_int_equal(report.peak_disk_bytes, 0);
 }
 
+static void a_second_step_allocates_and_plans_nothing_and_copies_only_pinned_memory(void **state)
+{
+    (void)state;
+    if (!test_standins())
+        skip();
+    model m = chain();
+    ts_context *context = spilling_context(NULL);
+    standin_counters seen[2];
+    for (int step = 0; step < 2; step++) {
+        test_standins()->reset_counters();
+        run_within(&m, context, 0);
+        test_standins()->read_counters(&seen[step]);
+    }
+    assert_true(seen[0].calls[STANDIN_ALLOCATION] > 0 && seen[1].calls[STANDIN_COPY] > 0);
+    assert_int_equal(seen[1].calls[STANDIN_ALLOCATION], 0);
+    assert_int_equal(seen[1].pageable_copies, 0);
+    assert_int_equal(seen[1].dnn_plans, 0);
+    assert_int_equal(seen[1].pinned_bytes, seen[0].pinned_bytes);
+    assert_int_equal(seen[1].events, seen[0].events);
+    assert_int_equal(seen[1].modules, seen[0].modules);
+    ts_context_destroy(context);
+    model_destroy(&m);
+}
+
 static void saved_tensors_are_pinned_or_do_without(void **state)
 {
     (void)state;
@@ -221,6 +245,7 @@ int main(void)
         scratch_test(saved_tensors_are_kept_then_recomputed_then_spilled),
         scratch_test(a_full_disk_is_an_error_that_leaves_the_context_usable),
         cmocka_unit_test(pinning_does_not_double_what_is_spilled),
+        cmocka_unit_test(a_second_step_allocates_and_plans_nothing_and_copies_only_pinned_memory),
         cmocka_unit_test(saved_tensors_are_pinned_or_do_without),
         cmocka_unit_test(a_slurm_limit_makes_the_step_save_less),
     };

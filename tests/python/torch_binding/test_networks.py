@@ -69,6 +69,22 @@ def make_smooth(patch):
     patch.setattr(F, "max_pool3d", average(F.avg_pool3d))
 
 
+def train_exactly(model, x):
+    """In float64 PyTorch unfolds a whole volume at once, 24 GB for the brain; so it gets slabs."""
+    whole = F.conv3d
+
+    def in_slabs(x, weight, bias, stride, padding, *rest):
+        assert (stride[0], 2 * padding[0] + 1) == (1, weight.shape[2])
+        padded, planes = F.pad(x, [each for each in padding[::-1] for _ in range(2)]), 24
+        starts = range(0, x.shape[2], planes)
+        slabs = (padded[:, :, start : start + planes + 2 * padding[0]] for start in starts)
+        return torch.cat([whole(slab, weight, bias, stride, 0, *rest) for slab in slabs], 2)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(F, "conv3d", in_slabs)
+        return train_once(copy.deepcopy(model).double(), x.double())
+
+
 @pytest.mark.parametrize("name", NETWORKS)
 def test_a_network_matches(name, place):
     build, make_input, mebibytes = NETWORKS[name]
@@ -79,7 +95,7 @@ def test_a_network_matches(name, place):
 
     with pytest.MonkeyPatch.context() as patch:
         make_smooth(patch)
-        exact = train_once(copy.deepcopy(model).double(), x.double())
+        exact = train_exactly(model, x)
         untiled, tiled = train_once(copy.deepcopy(model), x), train_tiled(model, x, budget)
 
     # Such as the gradient of a bias before batch statistics: float32 gives only its rounding.
