@@ -1,5 +1,6 @@
 /* The planner and its checker alone, for GPUs that are only described. */
 #include "core/integer.h"
+#include "ops/activation/activation.h"
 #include "ops/conv/conv.h"
 #include "plan/check.h"
 #include "plan/planner.h"
@@ -283,6 +284,33 @@ static void the_checker_catches_each_kind_of_fault(void **state)
     release(&s);
 }
 
+static void a_pointwise_result_takes_its_inputs_place_only_where_the_device_allows(void **state)
+{
+    (void)state;
+    subject s;
+    assert_ok(plan(&s, image_layer(16, 256, 3), false, 1, TS_MIB));
+    int64_t value = s.operands[--s.request.operand_count].tensor / 2;
+    ts_activation_settings relu = { .kind = TS_ACTIVATION_RELU };
+    for (int i = 0; i < 2; i++)
+        assert_ok(ts_dag_apply(&s.graph, &ts_activation_op, &relu, sizeof relu, &value, 1, &value));
+    add_operand(&s, ts_value_tensor(value), true);
+
+    for (int allowed = 0; allowed < 2; allowed++) {
+        ts_plan_destroy(s.plan);
+        s.machine.traits.overwrites = allowed;
+        assert_ok(ts_plan_create(&s.request, &s.machine, &s.plan));
+        assert_ok(check(&s));
+        const ts_step *launch = find(&s, TS_STEP_LAUNCH, TS_LANE_COMPUTE, 1);
+        assert_int_equal(block_of(&s, launch, TS_SLOT_OUTPUT)->offset ==
+                             block_of(&s, launch, TS_SLOT_INPUTS)->offset,
+                         allowed);
+    }
+    ts_block *output = block_of(&s, find(&s, TS_STEP_LAUNCH, TS_LANE_COMPUTE, 1), TS_SLOT_OUTPUT);
+    expect_caught(output->offset, output->offset + TS_SLOT_ALIGNMENT, "overlaps");
+    expect_caught(s.machine.traits.overwrites, false, "overlaps");
+    release(&s);
+}
+
 static void the_checker_catches_sums_without_a_start_or_a_fixed_order(void **state)
 {
     (void)state;
@@ -340,6 +368,7 @@ int main(void)
         cmocka_unit_test(what_a_long_stride_skips_is_not_loaded),
         cmocka_unit_test(a_tile_that_its_kernel_refuses_is_cut_smaller_but_not_to_crumbs),
         cmocka_unit_test(the_checker_catches_each_kind_of_fault),
+        cmocka_unit_test(a_pointwise_result_takes_its_inputs_place_only_where_the_device_allows),
         cmocka_unit_test(the_checker_catches_sums_without_a_start_or_a_fixed_order),
         cmocka_unit_test(overlapping_tiles_add_only_their_overlap_and_need_no_zeros),
     };

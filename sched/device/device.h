@@ -46,6 +46,7 @@ typedef struct ts_device_traits {
     bool overlaps;     /* its streams run at the same time */
     bool half_tiles;   /* kernels take 16-bit tiles; otherwise tiles are converted to float32 */
     bool any_matrix;   /* kernels pick rows of any type and strides out of its own memory */
+    bool overwrites;   /* pointwise kernels may put a result in the place of an operand */
     int64_t alignment; /* in bytes: kernels may assume it of every tile */
     int64_t max_tile_elements;
     int64_t cache_bytes; /* a tile within this stays near the cores; 0 where that does not matter */

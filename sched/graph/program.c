@@ -236,6 +236,15 @@ void ts_program_copy(const ts_dag *graph, int64_t tensor, ts_dtype dtype, ts_pro
     out->buffers[value_of(&d, 0)].stored = true;
 }
 
+bool ts_slot_may_overwrite(const ts_node *node, unsigned gradients, int written, int read)
+{
+    int input = gradients ? written - TS_SLOT_INPUT_GRADIENTS : read - TS_SLOT_INPUTS;
+    return node->op->pointwise && input >= 0 && input < node->input_count &&
+           (gradients ? read == TS_SLOT_OUTPUT_GRADIENT : written == TS_SLOT_OUTPUT) &&
+           !(node->weights & TS_INPUT(input)) &&
+           ts_shape_equal(&node->inputs[input], &node->output);
+}
+
 void ts_program_name(const ts_program *program, char out[TS_STAGE_NAME_BYTES])
 {
     int room = TS_STAGE_NAME_BYTES - (int)strlen(program->suffix) - (int)sizeof " > ...";

@@ -31,6 +31,9 @@ static inline bool ts_slot_is_written(int slot, unsigned gradients)
     return gradients ? slot >= TS_SLOT_INPUT_GRADIENTS : slot == TS_SLOT_OUTPUT;
 }
 
+/* Whether a launch may put the result in slot `written` in the memory of slot `read`. */
+bool ts_slot_may_overwrite(const ts_node *node, unsigned gradients, int written, int read);
+
 typedef struct ts_program_node {
     const ts_node *node;
     int output_region;

@@ -98,6 +98,9 @@ struct ts_op {
     /* Its kernels take a tile in pieces of their own, so a smaller one gains nothing from a cache.
      */
     bool streams;
+    /* On a device that `overwrites`, its output may lie where an input of the same shape does, and
+     * the gradient of such an input where the output's does. */
+    bool pointwise;
     /* The inputs, of one or two axes, of which a tile needs a list of rows. For them, axis 0 of
      * `needs` is only an estimate of how many. They are never computed inside the stage, and get a
      * gradient only through `adjoint`. */

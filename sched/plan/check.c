@@ -215,7 +215,7 @@ static ts_status check_strands(const checker *c, ts_marks *done)
             if (s->is_early)
                 TS_TRY(check_early(plan, step));
         }
-        TS_TRY(ts_check_slots(plan, s, done));
+        TS_TRY(ts_check_slots(plan, c->machine, s, done));
     }
     return ts_check_tensors(plan, c->request, c->machine->device_count, done);
 }

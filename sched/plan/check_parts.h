@@ -11,7 +11,8 @@ typedef struct ts_marks {
 
 /* Blocks in devices' arenas and pinned memory, through the waits of one strand. `out_done` is by
  * step of the plan, and gets what of its own strand must have ended when that has. */
-ts_status ts_check_slots(const ts_plan *plan, const ts_strand *strand, ts_marks *out_done);
+ts_status ts_check_slots(const ts_plan *plan, const ts_machine *machine, const ts_strand *strand,
+                         ts_marks *out_done);
 
 /* Whole tensors, through the phases. */
 ts_status ts_check_tensors(const ts_plan *plan, const ts_request *request, int devices,

@@ -16,6 +16,7 @@ typedef struct checker {
     const ts_plan *plan;
     const ts_strand *strand;
     ts_marks *done;
+    bool overwrites;
     TS_ARRAY(tenant) tenants;
 } checker;
 
@@ -92,6 +93,28 @@ static bool is_slot(const ts_plan *plan, ts_ref ref)
     return ref.block >= 0 && ts_block_is_slot(&plan->blocks.at[ref.block]);
 }
 
+/* Whether a launch puts a result exactly where an operand is, and may. */
+static bool is_overwritten(const checker *c, const ts_step *step, int read)
+{
+    const ts_plan *plan = c->plan;
+    const ts_ref *refs = &plan->refs.at[step->first_ref];
+    if (!c->overwrites || step->kind != TS_STEP_LAUNCH || read >= TS_SLOTS)
+        return false;
+    const ts_block *spent = &plan->blocks.at[refs[read].block];
+    ts_box box = ts_plan_box(plan, spent->box);
+    for (int written = 0; written < TS_SLOTS; written++) {
+        if (!is_slot(plan, refs[written]) ||
+            !ts_slot_may_overwrite(&plan->nodes.at[step->node], step->gradients, written, read))
+            continue;
+        const ts_block *made = &plan->blocks.at[refs[written].block];
+        ts_box made_box = ts_plan_box(plan, made->box);
+        if (made->space == spent->space && made->offset == spent->offset &&
+            made->dtype == spent->dtype && ts_box_equal(&made_box, &box))
+            return true;
+    }
+    return false;
+}
+
 static ts_status check_step(checker *c, int32_t index, ts_marks *lanes)
 {
     const ts_plan *plan = c->plan;
@@ -110,20 +133,24 @@ static ts_status check_step(checker *c, int32_t index, ts_marks *lanes)
     done->at[step->lane] = index + 1;
     c->done[index] = *done;
 
-    /* Results move in first, so that one that overlaps an input of the same step is caught. */
     const ts_ref *refs = &plan->refs.at[step->first_ref];
+    for (int i = 0; i < step->ref_count; i++)
+        if (is_slot(plan, refs[i]) && is_overwritten(c, step, i))
+            TS_TRY(check_access(c, index, done, i));
+    /* Results move in before the rest, so that one that overlaps an input is caught. */
     for (int i = 0; i < step->ref_count; i++)
         if (is_slot(plan, refs[i]) && ts_step_writes(step, i) && !find_alive(c, refs[i].block))
             TS_TRY(move_in(c, index, done, refs[i].block));
     for (int i = 0; i < step->ref_count; i++)
-        if (is_slot(plan, refs[i]))
+        if (is_slot(plan, refs[i]) && !is_overwritten(c, step, i))
             TS_TRY(check_access(c, index, done, i));
     return TS_OK;
 }
 
-ts_status ts_check_slots(const ts_plan *plan, const ts_strand *strand, ts_marks *out_done)
+ts_status ts_check_slots(const ts_plan *plan, const ts_machine *machine, const ts_strand *strand,
+                         ts_marks *out_done)
 {
-    checker c = { plan, strand, .done = out_done };
+    checker c = { plan, strand, .done = out_done, .overwrites = machine->traits.overwrites };
     ts_status status = TS_OK;
     ts_marks lanes[TS_LANES] = { 0 };
     for (int32_t i = 0; i < strand->step_count && status == TS_OK; i++)

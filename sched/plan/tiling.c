@@ -174,17 +174,53 @@ static bool is_local(const ts_buffer *buffer)
     return !buffer->loaded && !buffer->stored;
 }
 
+/* Whether the launch that makes one buffer is the last to read another, and may write over it. */
+static bool succeeds(const ts_program *program, int made, int spent)
+{
+    int index = program->buffers[made].first_launch;
+    if (index < 0 || index != program->buffers[spent].last_launch ||
+        program->launches[index].node < 0)
+        return false;
+    const ts_program_launch *launch = &program->launches[index];
+    for (int written = 0; written < TS_SLOTS; written++)
+        for (int read = 0; launch->buffers[written] == made && read < TS_SLOTS; read++)
+            if (launch->buffers[read] == spent &&
+                ts_slot_may_overwrite(program->nodes[launch->node].node,
+                                      (unsigned)launch->gradients, written, read))
+                return true;
+    return false;
+}
+
+/* A processor has to fetch memory before it writes it, unless it has just read it. */
+static bool take_over(const ts_program *program, int buffer, int *alive, int count,
+                      ts_tiling *tiling)
+{
+    ts_slots *slot = &tiling->placements[buffer].work;
+    for (int i = 0; i < count; i++) {
+        const ts_slots *spent = &tiling->placements[alive[i]].work;
+        if (spent->bytes == slot->bytes && succeeds(program, buffer, alive[i])) {
+            slot->offset = spent->offset;
+            alive[i] = buffer;
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Buffers that live only inside a tile share memory where their launches do not meet. They come in
  * the order of their first launches, and each takes the lowest gap among those that are still
  * alive. */
-static void pack_locals(const ts_program *program, int64_t start, ts_tiling *tiling)
+static void pack_locals(const ts_stage_problem *problem, ts_tiling *tiling)
 {
+    const ts_program *program = &problem->program;
+    int64_t start = problem->patch_bytes;
     tiling->arena_bytes = start;
     int alive[TS_MAX_BUFFERS]; /* by offset */
     int count = 0;
     for (int b = 0; b < program->buffer_count; b++) {
         ts_slots *slot = &tiling->placements[b].work;
-        if (!is_local(&program->buffers[b]))
+        if (!is_local(&program->buffers[b]) ||
+            (problem->machine->traits.overwrites && take_over(program, b, alive, count, tiling)))
             continue;
         slot->offset = start;
         int kept = 0;
@@ -235,7 +271,7 @@ void ts_tiling_lay_out(const ts_stage_problem *problem, const ts_cut *const *cut
 
     for (int b = 0; b < program->buffer_count; b++)
         place(&g, b);
-    pack_locals(program, problem->patch_bytes, out);
+    pack_locals(problem, out);
     for (int b = 0; b < program->buffer_count; b++) {
         ts_tag tag = program->buffers[b].is_weight ? TS_TAG_WEIGHTS : TS_TAG_TILES;
         if (!is_local(&program->buffers[b]))

@@ -207,6 +207,7 @@ ts_device_traits ts_cpu_traits(bool staged, int threads)
     static const double core_flops_per_s[TS_ISAS] = { 20e9, 80e9, 130e9 };
     return (ts_device_traits){
         .in_place = !staged,
+        .overwrites = true,
         .alignment = sizeof(float),
         .max_tile_elements = LARGEST_TILE,
         .cache_bytes = ts_cpu_cache_bytes(threads),

@@ -76,6 +76,7 @@ ts_activation_args ts_activation_args_of(const ts_tile_call *call)
 
 const ts_op ts_activation_op = {
     .name = "activation",
+    .pointwise = true,
     .infer = ts_infer_same_shape,
     .needs = ts_needs_same_box,
     .backward_reads = backward_reads,

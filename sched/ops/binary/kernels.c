@@ -58,7 +58,9 @@ static ts_status run(ts_stream *stream, const ts_tile_call *call)
     for (int input = 0; input < 2; input++)
         if (call->tile.gradients & TS_INPUT(input)) {
             ts_broadcast job = gradient_job(call, input);
-            TS_TRY(ts_broadcast_run(stream, &job, call->workspace));
+            /* A sum's gradient that takes the place of the output's is there already. */
+            if (call->input_gradients[input] != call->output_gradient)
+                TS_TRY(ts_broadcast_run(stream, &job, call->workspace));
         }
     return TS_OK;
 }

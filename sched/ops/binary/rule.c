@@ -67,6 +67,7 @@ static double flops(const ts_tile *tile)
 
 const ts_op ts_add_op = {
     .name = "add",
+    .pointwise = true,
     .infer = infer,
     .needs = needs,
     .backward_reads = reads_nothing,

@@ -1,5 +1,6 @@
 /* Winograd's map and image products. The threads spread the filter together, and then each takes a
  * few quads at a time, whose planes stay in its second-level cache while the filter streams by. */
+#include <stdatomic.h>
 #include <string.h>
 
 #include "host/transpose.h"
@@ -155,11 +156,11 @@ static void run_batch(const product *p, ts_span quads, ts_span round, float *win
     }
 }
 
-static void run_part(const product *p, int64_t part, ts_span round)
+/* Threads take batches as they come free. No sum depends on who has taken it. */
+static void run_part(const product *p, int64_t part, ts_span round, _Atomic int64_t *next)
 {
-    int64_t end = p->w->quads * (part + 1) / p->threads;
-    for (int64_t first = p->w->quads * part / p->threads; first < end; first += p->batch)
-        run_batch(p, (ts_span){ first, ts_min(first + p->batch, end) }, round,
+    for (int64_t first; (first = atomic_fetch_add(next, p->batch)) < p->w->quads;)
+        run_batch(p, (ts_span){ first, ts_min(first + p->batch, p->w->quads) }, round,
                   p->scratch + part * thread_floats(p));
 }
 
@@ -176,10 +177,13 @@ void ts_winograd_data_run(const ts_winograd *w, ts_conv_product which, const ts_
     p.zeros = memset(p.filter + filter_floats(&p), 0, (size_t)w->source_channels * sizeof(float));
     p.scratch = p.zeros + w->source_channels;
 
+    _Atomic int64_t next;
 #pragma omp parallel if (p.threads > 1)
     for (int64_t first = 0; first < w->result_channels; first += p.round) {
         ts_span round = { first, ts_min(first + p.round, w->result_channels) };
         int64_t panels = ts_ceil_div(ts_span_size(round), p.width);
+#pragma omp single nowait
+        next = 0;
 #pragma omp for schedule(static) collapse(2)
         for (int64_t panel = 0; panel < panels; panel++)
             for (int64_t row = 0; row < p.depth; row += STRIP)
@@ -187,6 +191,6 @@ void ts_winograd_data_run(const ts_winograd *w, ts_conv_product which, const ts_
                              p.filter + panel * TS_PLANES * p.filter_plane);
 #pragma omp for schedule(static)
         for (int64_t part = 0; part < p.threads; part++)
-            run_part(&p, part, round);
+            run_part(&p, part, round, &next);
     }
 }

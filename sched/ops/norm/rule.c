@@ -77,6 +77,7 @@ const ts_op ts_moments_op = {
  * gradient, once the gradients of the statistics have been added up. */
 const ts_op ts_normalise_op = {
     .name = "normalise",
+    .pointwise = true,
     .weights = INPUTS_TO(3),
     .float32 = TS_INPUT(2) | TS_INPUT(3),
     .float64 = TS_INPUT(1),
@@ -90,6 +91,7 @@ const ts_op ts_normalise_op = {
 
 const ts_op ts_batch_norm_op = {
     .name = "batch_norm",
+    .pointwise = true,
     .weights = INPUTS_TO(4),
     .constants = INPUTS_TO(2),
     .float32 = INPUTS_TO(4),
