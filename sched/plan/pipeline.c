@@ -1,5 +1,5 @@
-/* Each tile is loaded and launched before the tile ahead of it is stored. The worker then waits for
- * that store while the device already has its next work, and packs the following tile meanwhile. */
+/* Each tile is loaded and launched before the tile ahead of it is stored, and the worker unpacks a
+ * store only once it needs that staging memory again. So the device has work while it waits. */
 #include "plan/pipeline.h"
 
 #include "core/integer.h"
@@ -230,7 +230,6 @@ static void store_leavers(pipeline *p)
 {
     for (int b = 0; b < p->program->buffer_count; b++)
         store_leaver(p, b);
-    ts_router_drain(&p->router);
 }
 
 /* Marks the tiles that buffers still hold as complete: the sums too, if no tile follows. */
@@ -431,6 +430,7 @@ void ts_pipeline_emit(ts_builder *builder, const ts_pipeline_job *job, ts_stage_
     if (job->tiling->tiles > 0)
         retire_all(&p, true);
     store_leavers(&p);
+    ts_router_drain(&p.router);
     ts_builder_end_strand(builder);
     for (int b = 0; b < p.program->buffer_count; b++)
         ts_listing_release(&p.buffers[b].listing);
