@@ -53,7 +53,8 @@ class DenseGrowth(Workload):
     def reference(self, settings: Settings) -> Results:
         x, w, dy = _operands(settings.size)
         y = torch.conv2d(x.requires_grad_(), w.requires_grad_(), padding=1)
-        return _by_copy(y.detach(), *torch.autograd.grad(y, (x, w), dy), copies=1)
+        dx, dw = torch.autograd.grad(y, (x, w), dy)
+        return _by_copy(y.detach(), dx, dw, copies=1)
 
     def bars(self, settings: Settings) -> list[Entrant]:
         budget = self.budget_bytes(settings.size)

@@ -34,9 +34,9 @@ def step(model: torch.nn.Module, image: torch.Tensor, overlap: float, mode: str)
     infer = importlib.import_module("monai.inferers").sliding_window_inference
     window = max(image.shape[-1] // 2, STRIDE)
 
-    @torch.no_grad()
     def run() -> Outcome:
-        levels = infer(image, window, 1, model, overlap=overlap, mode=mode)
+        with torch.no_grad():
+            levels = infer(image, window, 1, model, overlap=overlap, mode=mode)
 
         # The loss is a mean, in which most of the error cancels.
         @torch.no_grad()
