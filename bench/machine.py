@@ -8,6 +8,7 @@ import re
 import shlex
 import subprocess
 import tempfile
+import timeit
 from pathlib import Path
 
 import torch
@@ -36,6 +37,14 @@ def peak_flops_per_s(threads: int) -> float:
         subprocess.run([*shlex.split(os.environ.get("CC", "cc")), *flags, source], check=True)
         environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
         return float(subprocess.check_output(program, env=environment))
+
+
+@functools.cache
+def peak_bytes_per_s() -> float:
+    """Read and written by the fastest of several copies, each too large for a cache."""
+    source, target = torch.ones(2, 1 << 27)
+    seconds = min(timeit.repeat(lambda: target.copy_(source), number=1, repeat=5))
+    return float(2 * source.nbytes / seconds)
 
 
 def describe(settings: Settings) -> str:

@@ -50,6 +50,8 @@ def measure(workload: Workload, settings: Settings) -> Row:
     row = Row(workload.name, description, budget, workload.targets(), entries)
     if settings.device == "cpu" and (flops := workload.flops(settings.size)):
         row.flops, row.peak_flops_per_s = flops, machine.peak_flops_per_s(settings.threads)
+    elif settings.device == "cpu" and (moved := workload.moved_bytes(settings.size)):
+        row.moved_bytes, row.peak_bytes_per_s = moved, machine.peak_bytes_per_s()
     return row
 
 

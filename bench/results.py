@@ -77,6 +77,8 @@ class Row:
     entries: list[Entry]
     flops: int = 0
     peak_flops_per_s: float = 0.0
+    moved_bytes: int = 0
+    peak_bytes_per_s: float = 0.0
 
     @property
     def bar(self) -> Entry | None:
@@ -90,8 +92,15 @@ class Row:
     def ratio(self, entry: Entry) -> float | None:
         return entry.median / self.bar.median if self.bar and entry.seconds else None
 
+    @property
+    def least_seconds(self) -> float:
+        """At the machine's peak rate; 0 if the row has none."""
+        if self.flops:
+            return self.flops / self.peak_flops_per_s
+        return self.moved_bytes / self.peak_bytes_per_s if self.moved_bytes else 0
+
     def share_of_peak(self, entry: Entry) -> float:
-        return self.flops / entry.median / self.peak_flops_per_s
+        return self.least_seconds / entry.median
 
     def bar_for(self, target: Target) -> Entry | None:
         if not target.against:

@@ -63,6 +63,10 @@ class Scan(Workload):
     def flops(self, size: str) -> int:
         return 2 * self._counts(size).pairs * self.channels**2
 
+    def moved_bytes(self, size: str) -> int:
+        counts = self._counts(size)
+        return 16 * (counts.inputs + self.strided * counts.outputs) + counts.pair_bytes
+
     def tolerances(self) -> Mapping[str, float]:
         return {"output": layer.TOLERANCE} if self.channels else {"pairs": 0, "outputs": 0}
 

@@ -12,8 +12,8 @@ RESULTS_HEADING = "\n## Results\n"
 def details(row: Row) -> str:
     header = ["Entrant", "Layout", "Median", "Spread", "Ratio", "Working memory", "Error"]
     body = [_entry_cells(row, entry) for entry in row.entries]
-    if row.flops:
-        header.append(_peak_heading(row))
+    if row.least_seconds:
+        header.append(_peak_heading([row]))
         body = [[*cells, _of_peak(row, e)] for cells, e in zip(body, row.entries, strict=True)]
     table = markdown(header, body)
     title = f"**{row.name}**: {row.description}; budget {_mebibytes(row.budget_bytes)}"
@@ -47,8 +47,7 @@ def summary(rows: Sequence[Row]) -> str:
 def compact(rows: Sequence[Row]) -> str:
     """One line a row, in place of a summary and the details."""
     names = [entry.name for entry in max(rows, key=lambda row: len(row.entries)).entries]
-    peak = _peak_heading(max(rows, key=lambda row: row.peak_flops_per_s))
-    header = ["Row", "Work", "Budget", *names, peak, "Working MiB", "Target"]
+    header = ["Row", "Work", "Budget", *names, _peak_heading(rows), "Working MiB", "Target"]
     note = "Each time is a median, with its spread and its ratio to the bar. Lists go by entrant."
     return f"{markdown(header, [_compact_cells(row, names) for row in rows])}\n\n{note}"
 
@@ -90,7 +89,7 @@ def _compact_cells(row: Row, names: list[str]) -> list[str]:
         row.description,
         _mebibytes(row.budget_bytes),
         *(timings.get(name, "") for name in names),
-        ", ".join(_of_peak(row, entry) for entry in row.entries) if row.flops else "",
+        ", ".join(_of_peak(row, entry) for entry in row.entries) if row.least_seconds else "",
         ", ".join("-" if size is None else f"{size / 2**20:.0f}" for size in memory),
         "; ".join(row.verdicts),
     ]
@@ -103,8 +102,13 @@ def _timing(row: Row, entry: Entry) -> str:
     return f"{duration(entry.median)} ({entry.spread:.0%}){ratio}"
 
 
-def _peak_heading(row: Row) -> str:
-    return f"Of {row.peak_flops_per_s / 1e9:.0f} Gflop/s" if row.flops else "Of the peak"
+def _peak_heading(rows: Sequence[Row]) -> str:
+    peaks = {
+        "Gflop/s": max(row.peak_flops_per_s for row in rows),
+        "GB/s": max(row.peak_bytes_per_s for row in rows),
+    }
+    named = [f"{rate / 1e9:.0f} {unit}" for unit, rate in peaks.items() if rate]
+    return f"Of {' or '.join(named) or 'the peak'}"
 
 
 def _of_peak(row: Row, entry: Entry) -> str:

@@ -134,6 +134,6 @@ def _quotient(size: int, other: int) -> str:
 
 
 def _of_peak(group: _Group) -> str:
-    shares = [row.share_of_peak(entry) for row, entry, _ in _judged(group) if row.flops]
+    shares = [row.share_of_peak(entry) for row, entry, _ in _judged(group) if row.least_seconds]
     ends = [f"{end(shares):.0%}" for end in (min, max) if shares]
     return " to ".join(dict.fromkeys(ends))

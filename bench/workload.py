@@ -148,6 +148,10 @@ class Workload(ABC):
         """Of one step, if the tables are to give its share of the CPU's peak rate."""
         return 0
 
+    def moved_bytes(self, size: str) -> int:
+        """In place of that: what a step must read and write, as a share of the CPU's bandwidth."""
+        return 0
+
     def reference(self, settings: Settings) -> Results | None:
         """The right results, if they are not the first bar's."""
         return None

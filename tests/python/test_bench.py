@@ -116,6 +116,16 @@ def test_operations_are_counted_as_pytorch_counts_them():
     assert frozen == 3 * inference - stem
 
 
+def test_a_row_without_arithmetic_gives_its_share_of_the_bandwidth():
+    entries = [Entry("tilespill", "rows", "tilespill", MIB, [0.5])]
+    pairs = Row("pairs", "", MIB, [], entries, moved_bytes=10**9, peak_bytes_per_s=2e10)
+    forward = Row("forward", "", MIB, [], entries, flops=10**10, peak_flops_per_s=5e10)
+    table = tables.compact([pairs, forward]).splitlines()
+    assert "Of 50 Gflop/s or 20 GB/s" in table[0]
+    assert "| 10% " in table[2]
+    assert "| 40% " in table[3]
+
+
 def test_both_kinds_of_table_give_the_share_of_the_peak():
     entries = [Entry("peer", "", "bar", 0, [2.0]), Entry("ours", "", "tilespill", 0, [0.5])]
     timed = Row("row", "", MIB, [], entries, flops=10**10, peak_flops_per_s=5e10)
