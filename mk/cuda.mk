@@ -53,7 +53,6 @@ endif
 # All are assembled from that one PTX: the kernels wait on memory, and gain nothing from later ones.
 ptx_arch := compute_$(firstword $(CUDA_ARCHS))
 TS_NVCCFLAGS := -std=c++17 -Iinclude -Isched -Wno-deprecated-gpu-targets \
-	-Xptxas --warn-on-spills \
 	-Xcompiler -Wall,-Wextra $(if $(WERROR),-Xcompiler -Werror -Werror all-warnings) \
 	-arch $(ptx_arch) $(addprefix -code ,$(ptx_arch) $(CUDA_ARCHS:%=sm_%))
 
@@ -64,9 +63,20 @@ LIB_OBJECTS += $(CUDA_OBJECTS) $(KERNEL_SOURCES:%.cu=$(BUILD)/%.fatbin.o)
 
 $(CUDA_OBJECTS): TS_CPPFLAGS += $(CUDA_CPPFLAGS)
 
+# The assembler's report on each kernel goes to a file beside the result.
 $(KERNEL_BUILD)/%.fatbin: %.cu mk/cuda.mk $(KERNEL_STAMP) | $(SETUP_BUILD)
 	@mkdir -p $(@D)
-	$(NVCC) $(TS_NVCCFLAGS) $(NVCCFLAGS) -MMD -MP -MT $@ -MF $@.d -fatbin $< -o $@
+	$(NVCC) $(TS_NVCCFLAGS) $(NVCCFLAGS) -MMD -MP -MT $@ -MF $@.d -fatbin $< -o $@ \
+		-Xptxas -v 2>$@.report; status=$$?; \
+		grep -Ev '^ptxas info|bytes stack frame' $@.report >&2; exit $$status
+
+# Two kernels spill a few registers from sm_100 on; more would cost the earlier GPUs occupancy.
+.PHONY: lint-spills
+lint: lint-spills
+lint-spills: $(FATBINS)
+	@awk -F"'" '/Compiling entry/ { kernel = $$2; sm = substr($$4, 4) + 0 } \
+		/ [1-9][0-9]* bytes spill stores/ && sm < 100 { print kernel, "spills on sm_" sm; bad = 1 } \
+		END { exit bad }' $(FATBINS:=.report)
 
 # sched/ops/dropout/cuda.cu becomes the array ts_fatbin_ops_dropout_cuda.
 $(BUILD)/sched/%.fatbin.o: $(KERNEL_BUILD)/sched/%.fatbin mk/embed.c
