@@ -6,6 +6,7 @@ is: standins, real or none).
 
 import ctypes
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,9 @@ for option in ("DEVICE_MEMORY", "HOST_MEMORY", "THREADS", "TRACE", "SPILL_DIR"):
 os.environ["TILESPILL_DEVICES"] = "cpu"
 os.environ["TILESPILL_CHECK_PLANS"] = "1"
 os.environ["TILESPILL_LIBRARY"] = str(BUILD / "libtilespill.so")
+
+# A shell starts background jobs with SIGINT ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # The stand-ins forward to the first real cuDNN in the process. Make that the toolkit's: the one
 # that a test's `import torch` brings may be too new to work without a driver, as 9.28 is.

@@ -173,15 +173,11 @@ def test_ctrl_c_stops_a_call_that_has_no_progress_callback():
         os.kill(os.getpid(), signal.SIGINT)
         return lender.allocate(device, size)
 
-    # A shell starts background jobs with SIGINT ignored.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with tight(allocate=allocate, release=lender.release) as context:
-            with pytest.raises(KeyboardInterrupt):
-                convolve(context)
-            assert context.summary().tiles == 0
-    finally:
-        assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+    with tight(allocate=allocate, release=lender.release) as context:
+        with pytest.raises(KeyboardInterrupt):
+            convolve(context)
+        assert context.summary().tiles == 0
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 @pytest.mark.parametrize("use", [Context.trim, Context.close])

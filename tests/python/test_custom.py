@@ -129,13 +129,8 @@ def test_ctrl_c_in_a_callback_stops_the_pass(context):
     def interrupt(tile):
         os.kill(os.getpid(), signal.SIGINT)
 
-    # A shell starts background jobs with SIGINT ignored.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            bind(forward=interrupt).graph.forward(context)
-    finally:
-        signal.signal(signal.SIGINT, before)
+    with pytest.raises(KeyboardInterrupt):
+        bind(forward=interrupt).graph.forward(context)
     assert context.summary().tiles == 0
 
 
