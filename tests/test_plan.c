@@ -4,6 +4,7 @@
 #include "ops/conv/conv.h"
 #include "plan/check.h"
 #include "plan/planner.h"
+#include "plan/route.h"
 #include "support/check.h"
 #include "support/conv_case.h"
 #include "support/devices.h"
@@ -116,7 +117,7 @@ static void eight_gpus_share_a_layer_evenly_in_few_tile_shapes(void **state)
     release(&s);
 }
 
-static void the_next_tile_is_queued_before_the_worker_waits_for_this_one(void **state)
+static void the_worker_waits_for_a_tile_only_when_its_staging_memory_is_needed(void **state)
 {
     (void)state;
     subject s;
@@ -126,7 +127,7 @@ static void the_next_tile_is_queued_before_the_worker_waits_for_this_one(void **
     for (const ts_step *step = s.plan->steps.at; launched < s.plan->tiles; step++) {
         launched += step->kind == TS_STEP_LAUNCH;
         if (step->lane == TS_LANE_HOST && step->after[TS_LANE_OUT] >= 0)
-            assert_int_equal(launched, ++unpacked + 1);
+            assert_int_equal(launched, ++unpacked + 1 + TS_STAGING_CHUNKS);
     }
     assert_true(unpacked > 4);
     release(&s);
@@ -360,7 +361,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(eight_gpus_share_a_layer_evenly_in_few_tile_shapes),
-        cmocka_unit_test(the_next_tile_is_queued_before_the_worker_waits_for_this_one),
+        cmocka_unit_test(the_worker_waits_for_a_tile_only_when_its_staging_memory_is_needed),
         cmocka_unit_test(tiles_stay_under_two_billion_elements_however_much_is_free),
         cmocka_unit_test(one_convolutions_input_gradient_is_never_added_up),
         cmocka_unit_test(the_limit_on_tiles_sets_the_smallest_budget_of_a_huge_tensor),
