@@ -250,7 +250,9 @@ static ts_status commit(ts_pack *pack)
         /* Where locks do not reach between hosts, another may have been quicker. */
         if (status == TS_OK || !ts_folder_is_packed(pack->claim.path))
             return status;
-        TS_TRY(ts_sequences_open(pack->claim.path, &pack->packed));
+        ts_sequences *theirs;
+        TS_TRY(ts_sequences_open(pack->claim.path, &theirs));
+        pack->packed = theirs;
     }
     if (pack->packed->count != added(pack))
         return other_data(pack, "the number of sequences");

@@ -4,7 +4,7 @@
 
 #define AT(pointer) (*(VECTOR *)(pointer))
 #define PLANE(planes, i, j) AT((planes).first + (4 * (i) + (j)) * (planes).step + c)
-#define EACH(i, count) UNROLL for (int64_t i = 0; i < (count); i++)
+#define EACH(i, count) UNROLL for (int64_t i = 0; (i) < (count); (i)++)
 
 #define WINDOW_TO_PLANES(a, b, c, d) { (a) - (c), (b) + (c), (c) - (b), (b) - (d) }
 #define QUAD_TO_PLANES(a, b) { (a), (a) + (b), (a) - (b), -(b) }

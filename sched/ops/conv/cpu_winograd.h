@@ -71,8 +71,8 @@ static inline int64_t ts_plane_floats(int64_t floats)
 }
 
 int64_t ts_winograd_data_workspace(const ts_winograd *w, int threads);
-void ts_winograd_data_run(const ts_winograd *w, ts_conv_product product,
-                          const ts_conv_memory *memory, int threads);
+void ts_winograd_data_run(const ts_winograd *w, ts_conv_product which, const ts_conv_memory *memory,
+                          int threads);
 
 int64_t ts_winograd_filter_workspace(const ts_winograd *w, int threads);
 void ts_winograd_filter_run(const ts_winograd *w, const ts_conv_memory *memory, int threads);
