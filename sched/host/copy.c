@@ -13,6 +13,7 @@
 enum {
     BLOCK = 4096,           /* elements that a thread handles at a time */
     LINE = 16,              /* float32 elements in a cache line */
+    AHEAD = 4,              /* runs between the fetch of one and its use */
     PARALLEL_FROM = 1 << 15 /* elements that are worth waking a thread for */
 };
 
@@ -95,6 +96,13 @@ static void copy_rows(const blocking *b, char *to_data, char *from_data, int64_t
     }
 }
 
+/* The processor's own prefetcher cannot follow dozens of short runs. */
+static void fetch(const char *run, int64_t floats)
+{
+    for (int64_t i = 0; i < floats; i += LINE)
+        __builtin_prefetch(run + i * (int64_t)sizeof(float));
+}
+
 /* Planes a power of two apart compete for one cache set, so each side is only ever touched in whole
  * runs, and the shuffling happens between two small buffers. */
 static void transpose_block(const blocking *b, char *to_data, char *from_data, int64_t rows,
@@ -105,14 +113,19 @@ static void transpose_block(const blocking *b, char *to_data, char *from_data, i
     _Alignas(64) float loaded[BLOCK];
     _Alignas(64) float turned[BLOCK];
 
-    for (int64_t column = 0; column < columns; column++)
+    for (int64_t column = 0; column < columns; column++) {
+        if (column + AHEAD < columns && is_plain_float(from, b->row_axis))
+            fetch(advance(from, from_data, b->column_axis, column + AHEAD), rows);
         ts_convert_load(advance(from, from_data, b->column_axis, column), from->dtype,
                         from->byte_swapped, from->strides[b->row_axis], rows,
                         loaded + column * rows);
+    }
     ts_transpose(loaded, rows, rows, columns, columns, turned);
     for (int64_t row = 0; row < rows; row++) {
         const float *source = turned + row * columns;
         char *target = advance(to, to_data, b->row_axis, row);
+        if (row + AHEAD < rows && !b->uncached && is_plain_float(to, b->column_axis))
+            fetch(advance(to, target, b->row_axis, AHEAD), columns);
         if (b->copy.mode == TS_COPY_SET && is_plain_float(to, b->column_axis))
             copy_bytes(b, target, (const char *)source, (size_t)columns * sizeof *source);
         else

@@ -92,7 +92,8 @@ double ts_cost_tile_seconds(const ts_program *program, const ts_device_traits *t
             operands += launch->buffers[slot] >= 0 ? load->bytes[launch->buffers[slot]] : 0;
         /* What one launch has written is in the cache for the next, if there is room for both. */
         double cached = fmin((double)traits->cache_bytes / (2 * operands + 1), 1);
-        if (launch->node >= 0 && program->nodes[launch->node].node->op->streams)
+        if (load->is_direct ||
+            (launch->node >= 0 && program->nodes[launch->node].node->op->streams))
             cached = 0;
         bytes += operands * (1 - cached + cached / CACHE_SPEEDUP);
         if (launch->node < 0)
@@ -139,7 +140,9 @@ static double tile_seconds(const ts_stage_problem *problem, const ts_tiling *til
 
     ts_tile_load load;
     load.summed_bytes = 0;
+    load.is_direct = true;
     for (int b = 0; b < program->buffer_count; b++) {
+        load.is_direct &= tiling->placements[b].direct || program->buffers[b].is_weight;
         load.bytes[b] = mean_bytes(problem, tiling, b);
         load.summed_bytes += tiling->placements[b].sums.count ? load.bytes[b] : 0;
     }

@@ -17,6 +17,7 @@ double ts_cost_rank(double seconds, int64_t arena_bytes, int64_t budget_bytes);
 typedef struct ts_tile_load {
     double summed_bytes;          /* added to sums on the device */
     double bytes[TS_MAX_BUFFERS]; /* of each buffer */
+    bool is_direct;               /* no data passes through the arena, so a cache gains nothing */
 } ts_tile_load;
 
 /* The launches of one tile, whose arithmetic is scaled by `share`. */

@@ -92,6 +92,7 @@ static ts_sketch judge(const sketcher *s)
     double tiles = tile_count(s);
     ts_tile_load load;
     load.summed_bytes = 0;
+    load.is_direct = false;
     double travel = 0;
     double slots = 0;
     double largest[2] = { 0 };           /* of the other buffers, and of the weights */

@@ -1,4 +1,4 @@
-/* Layers with enough channels for the CPU's own matrix products, against the naive reference. */
+/* Layers that the CPU's own matrix products take, against the naive reference. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -61,6 +61,21 @@ static void check_a_strided_layer(void)
     check(conv, (int)test_between(1, 3), 0);
 }
 
+/* The narrow side is the input or, if the layer is transposed, the output. */
+static void check_a_narrow_layer(void)
+{
+    reference_conv conv;
+    do {
+        int64_t kernel = test_between(2, 7);
+        conv = random_layer(kernel, test_between(1, 3));
+        conv.weight.size[0] = test_between(8, 11);
+        conv.weight.size[1] = test_between(1, 4);
+        conv.input.size[1] = conv.weight.size[!conv.options.transposed];
+        conv.input.size[conv.input.rank - 1] += test_one_in(4) && conv.input.rank == 4 ? 200 : 0;
+    } while (!reference_conv_shape(&conv));
+    check(conv, (int)test_between(1, 3), test_one_in(3) ? 256 << 10 : 0);
+}
+
 static void with_each_vector_width(int count, void (*check_one)(void))
 {
     for (int isa = (int)ts_cpu_isa(); isa >= TS_ISA_PORTABLE; isa--) {
@@ -84,6 +99,14 @@ static void strided_layers_are_exact_on_small_integers(void **state)
     if (!test_in_place())
         skip();
     with_each_vector_width(12, check_a_strided_layer);
+}
+
+static void narrow_layers_are_exact_on_small_integers(void **state)
+{
+    (void)state;
+    if (!test_in_place())
+        skip();
+    with_each_vector_width(24, check_a_narrow_layer);
 }
 
 /* The filter is packed in several rounds, and each sum is taken in two parts. */
@@ -151,6 +174,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         seeded_test(layers_of_3x3_are_exact_on_small_integers),
         seeded_test(strided_layers_are_exact_on_small_integers),
+        seeded_test(narrow_layers_are_exact_on_small_integers),
         cmocka_unit_test(a_very_wide_strided_layer_is_exact),
         cmocka_unit_test(a_very_wide_3x3_layer_is_exact),
         cmocka_unit_test(a_3x3_layer_is_exact_in_tiles),

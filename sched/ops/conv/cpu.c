@@ -10,9 +10,13 @@
 
 static const ts_conv_cpu_method *method_for(const ts_conv_problem *problem, ts_conv_product product)
 {
-    if (ts_conv_cpu_winograd.takes(problem, product))
-        return &ts_conv_cpu_winograd;
-    return ts_conv_cpu_strided.takes(problem, product) ? &ts_conv_cpu_strided : NULL;
+    static const ts_conv_cpu_method *const methods[] = { &ts_conv_cpu_winograd,
+                                                         &ts_conv_cpu_strided,
+                                                         &ts_conv_cpu_narrow };
+    for (int i = 0; i < TS_COUNT(methods); i++)
+        if (methods[i]->takes(problem, product))
+            return methods[i];
+    return NULL;
 }
 
 /* Where the image has margins, the part without them is copied to the start of the workspace. */

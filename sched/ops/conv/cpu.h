@@ -18,7 +18,7 @@ extern const ts_conv_cpu_method ts_conv_cpu_winograd;
 
 /* The map and image products of a wide, strided kernel. On channels-last tiles oneDNN runs them at
  * a quarter to a half of its usual speed, with a workspace larger than the tile. */
-extern const ts_conv_cpu_method ts_conv_cpu_strided;
+extern const ts_conv_cpu_method ts_conv_cpu_strided, ts_conv_cpu_narrow;
 
 /* Whether each side has at least so many channels, in whole vectors of the widest kind, so that the
  * answer is the same on every processor. */
