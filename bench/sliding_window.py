@@ -31,6 +31,8 @@ def entrants(
 
 def step(model: torch.nn.Module, image: torch.Tensor, overlap: float, mode: str) -> Step:
     """A window has half of the image's side."""
+    # Importing MONAI defines a network that needs this decorator, which PyTorch 2.16 lacks.
+    vars(torch.jit).setdefault("interface", lambda unchanged: unchanged)
     infer = importlib.import_module("monai.inferers").sliding_window_inference
     window = max(image.shape[-1] // 2, STRIDE)
 
