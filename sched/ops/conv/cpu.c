@@ -8,11 +8,12 @@
 
 #define PARALLEL_FROM (1 << 15)
 
+/* The first that takes a product has it. NULL leaves it to oneDNN. */
 static const ts_conv_cpu_method *method_for(const ts_conv_problem *problem, ts_conv_product product)
 {
     static const ts_conv_cpu_method *const methods[] = { &ts_conv_cpu_winograd,
-                                                         &ts_conv_cpu_strided,
-                                                         &ts_conv_cpu_narrow };
+                                                         &ts_conv_cpu_strided, &ts_conv_cpu_narrow,
+                                                         &ts_conv_cpu_filter, &ts_conv_cpu_direct };
     for (int i = 0; i < TS_COUNT(methods); i++)
         if (methods[i]->takes(problem, product))
             return methods[i];
@@ -37,14 +38,6 @@ static ts_status workspace(ts_device *device, const ts_conv_problem *problem,
         *bytes = method->workspace(problem, product, device->options.threads);
         return TS_OK;
     }
-    if (product == TS_CONV_FILTER) {
-        *bytes = ts_conv_filter_workspace(problem, device->options.threads);
-        return TS_OK;
-    }
-    if (ts_conv_is_direct(problem)) {
-        *bytes = ts_conv_direct_workspace(problem, product);
-        return TS_OK;
-    }
     ts_box kept;
     ts_conv_problem trimmed = ts_conv_problem_trim(problem, &kept);
     TS_TRY(ts_conv_onednn_workspace(device, &trimmed, product, bytes));
@@ -59,14 +52,6 @@ static ts_status multiply(ts_stream *stream, const ts_conv_problem *problem,
     const ts_conv_cpu_method *method = method_for(problem, product);
     if (method) {
         method->run(problem, product, memory, threads);
-        return TS_OK;
-    }
-    if (product == TS_CONV_FILTER) {
-        ts_conv_filter_run(problem, memory, threads);
-        return TS_OK;
-    }
-    if (ts_conv_is_direct(problem)) {
-        ts_conv_direct_run(problem, product, memory, threads);
         return TS_OK;
     }
 

@@ -18,7 +18,19 @@ extern const ts_conv_cpu_method ts_conv_cpu_winograd;
 
 /* The map and image products of a wide, strided kernel. On channels-last tiles oneDNN runs them at
  * a quarter to a half of its usual speed, with a workspace larger than the tile. */
-extern const ts_conv_cpu_method ts_conv_cpu_strided, ts_conv_cpu_narrow;
+extern const ts_conv_cpu_method ts_conv_cpu_strided;
+
+/* The image product for up to four image channels, of which oneDNN fills only as many lanes. */
+extern const ts_conv_cpu_method ts_conv_cpu_narrow;
+
+/* Any filter product. oneDNN's own runs at a third of its forward speed on channels-last tiles, and
+ * at a twentieth for large depthwise kernels; in three dimensions it wants a workspace many times
+ * the tile. */
+extern const ts_conv_cpu_method ts_conv_cpu_filter;
+
+/* The map and image products of tiles that cost less to compute than to compile a kernel for, and
+ * of those whose padding, stride or dilation could overflow oneDNN's 32-bit offsets. */
+extern const ts_conv_cpu_method ts_conv_cpu_direct;
 
 /* Whether each side has at least so many channels, in whole vectors of the widest kind, so that the
  * answer is the same on every processor. */
@@ -34,21 +46,7 @@ ts_status ts_conv_onednn_workspace(ts_device *device, const ts_conv_problem *pro
 ts_status ts_conv_onednn_run(ts_device *device, const ts_conv_problem *problem,
                              ts_conv_product product, const ts_conv_memory *memory);
 
-/* The same two products by our own kernel. It takes the tiles that cost less to compute than to
- * compile a kernel for, and those whose padding, stride or dilation reaches so far that oneDNN's
- * 32-bit offsets could overflow. The choice rests on the problem alone, so results repeat. */
-bool ts_conv_is_direct(const ts_conv_problem *problem);
-int64_t ts_conv_direct_workspace(const ts_conv_problem *problem, ts_conv_product product);
-void ts_conv_direct_run(const ts_conv_problem *problem, ts_conv_product product,
-                        const ts_conv_memory *memory, int threads);
-
 /* For tests: false leaves small tiles to oneDNN. Contexts made before must not be used after. */
 void ts_conv_direct_take_small_tiles(bool takes);
-
-/* The filter product. oneDNN's own runs at a third of its forward speed on channels-last tiles, and
- * at a twentieth for large depthwise kernels; in three dimensions it wants a workspace many times
- * the tile. */
-int64_t ts_conv_filter_workspace(const ts_conv_problem *problem, int threads);
-void ts_conv_filter_run(const ts_conv_problem *problem, const ts_conv_memory *memory, int threads);
 
 #endif

@@ -51,8 +51,10 @@ static double multiply_adds(const ts_conv_problem *p)
     return (double)(pixels + PACKING_PIXELS) * (double)filter;
 }
 
-bool ts_conv_is_direct(const ts_conv_problem *p)
+static bool is_direct(const ts_conv_problem *p, ts_conv_product product)
 {
+    if (product == TS_CONV_FILTER)
+        return false;
     /* Vectors lie along the channels of one group, so thin groups would leave them empty. */
     bool suits = p->groups == 1 || ts_min(p->image_channels, p->map_channels) >= LANES;
     return (small_tiles_are_direct && suits && multiply_adds(p) <= SMALL_MULTIPLY_ADDS) ||
@@ -85,8 +87,9 @@ static int64_t tap_floats(const gather *g)
     return g->channels.groups * g->channels.source * g->channels.padded;
 }
 
-int64_t ts_conv_direct_workspace(const ts_conv_problem *problem, ts_conv_product product)
+static int64_t workspace(const ts_conv_problem *problem, ts_conv_product product, int threads)
 {
+    (void)threads;
     gather g = describe(problem, product);
     return (g.taps * tap_floats(&g) + problem->groups * g.channels.source) * (int64_t)sizeof(float);
 }
@@ -189,14 +192,14 @@ static void gather_row(const gather *g, int64_t row)
     }
 }
 
-void ts_conv_direct_run(const ts_conv_problem *problem, ts_conv_product product,
-                        const ts_conv_memory *memory, int threads)
+static void compute(const ts_conv_problem *problem, ts_conv_product product,
+                    const ts_conv_memory *memory, int threads)
 {
     gather g = describe(problem, product);
     g.source = g.to_map ? memory->image : memory->map;
     g.result = g.to_map ? memory->map : memory->image;
     g.bias = memory->bias;
-    g.filter = memset(memory->workspace, 0, (size_t)ts_conv_direct_workspace(problem, product));
+    g.filter = memset(memory->workspace, 0, (size_t)workspace(problem, product, threads));
     g.zeros = g.filter + g.taps * tap_floats(&g);
     pack_filter(&g, memory->filter);
 
@@ -206,3 +209,5 @@ void ts_conv_direct_run(const ts_conv_problem *problem, ts_conv_product product,
     for (int64_t row = 0; row < rows; row++)
         gather_row(&g, row);
 }
+
+const ts_conv_cpu_method ts_conv_cpu_direct = { is_direct, workspace, compute };

@@ -64,8 +64,15 @@ static bool is_depthwise(const ts_conv_problem *p)
     return p->image_channels == 1 && p->map_channels == 1 && p->groups > 1;
 }
 
-int64_t ts_conv_filter_workspace(const ts_conv_problem *problem, int threads)
+static bool takes(const ts_conv_problem *problem, ts_conv_product product)
 {
+    (void)problem;
+    return product == TS_CONV_FILTER;
+}
+
+static int64_t workspace(const ts_conv_problem *problem, ts_conv_product product, int threads)
+{
+    (void)product;
     if (is_depthwise(problem))
         return ts_conv_depthwise_filter_workspace(problem, threads);
     layout l = lay_out(problem, threads);
@@ -214,8 +221,10 @@ static void unpack_channel(const layout *l, const float *sums, int64_t channel, 
         }
 }
 
-void ts_conv_filter_run(const ts_conv_problem *problem, const ts_conv_memory *memory, int threads)
+static void compute(const ts_conv_problem *problem, ts_conv_product product,
+                    const ts_conv_memory *memory, int threads)
 {
+    (void)product;
     if (is_depthwise(problem)) {
         ts_conv_depthwise_filter_run(problem, memory, threads);
         return;
@@ -232,3 +241,5 @@ void ts_conv_filter_run(const ts_conv_problem *problem, const ts_conv_memory *me
             unpack_channel(&l, memory->workspace, channel, memory->filter);
     }
 }
+
+const ts_conv_cpu_method ts_conv_cpu_filter = { takes, workspace, compute };

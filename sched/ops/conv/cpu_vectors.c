@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "core/integer.h"
-#include "host/cpu.h"
+#include "ops/isa_variants.h"
 
 /* Standard C modes forbid fusing a multiply and an add, which is half the machine's speed. */
 #ifdef __clang__
@@ -13,7 +13,6 @@
 #endif
 
 #define UNROLL _Pragma("GCC unroll 8")
-#define INLINE static inline __attribute__((always_inline))
 
 #define NAME(name) name##_portable
 #define TARGET

@@ -3,8 +3,8 @@
 /* clang-format off */
 
 /* `rows` and `vectors` are constants. It fetches `lines` cache lines from `next`, one a step. */
-TARGET INLINE void NAME(multiply_corner)(const ts_conv_block *block, int64_t row, int64_t column,
-                                         int rows, int vectors, const float *next, int64_t lines)
+TARGET TS_INLINED void NAME(multiply_corner)(const ts_conv_block *block, int64_t row, int64_t column,
+                                             int rows, int vectors, const float *next, int64_t lines)
 {
     VECTOR total[TS_BLOCK_ROWS][BLOCK_VECTORS];
     const float *left[TS_BLOCK_ROWS];
@@ -41,8 +41,8 @@ TARGET INLINE void NAME(multiply_corner)(const ts_conv_block *block, int64_t row
             ((VECTOR *)(sums + r * sum_step))[v] = total[r][v];
 }
 
-TARGET INLINE void NAME(multiply_columns)(const ts_conv_block *block, int64_t column, int vectors,
-                                          const float *next, int64_t lines)
+TARGET TS_INLINED void NAME(multiply_columns)(const ts_conv_block *block, int64_t column, int vectors,
+                                              const float *next, int64_t lines)
 {
     int64_t row = 0;
     for (; row + TS_BLOCK_ROWS <= block->rows; row += TS_BLOCK_ROWS, next += lines * 16)
