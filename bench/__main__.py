@@ -73,7 +73,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--output-dir", type=Path, default=Path("build"), help="gets JSON and plots"
     )
-    parser.add_argument("--resume", action="store_true", help="skip rows that the JSON has")
+    parser.add_argument("--resume", action="store_true", help="skip rows that this build ran")
     parser.add_argument("--record", type=Path, metavar="PAGE", help="write the tables into it")
     arguments = parser.parse_args()
     if min(arguments.repeats, arguments.threads) < 1:
@@ -114,7 +114,8 @@ def runnable(names: list[str], settings: Settings) -> list[str]:
 def record(page: Path, family: str, settings: Settings, setup: str, rows: list[Row]) -> None:
     title = f"### {settings.device.upper()}, {settings.size} sizes: {family}"
     command = f"`make bench BENCH={settings.size} BENCH_DEVICE={settings.device} ROWS={family}`"
-    parts = [title, f"{command} on {setup}.", summary(rows)]
+    builds = " and ".join(dict.fromkeys(row.build for row in rows))
+    parts = [title, f"{command} on {setup}; build {builds}.", summary(rows)]
     if picture := draw(page.parent, family, settings, setup, rows):
         parts.append(f"![Time against peak working memory]({picture.name})")
     if not WORKLOADS[rows[0].name].compact:
@@ -134,15 +135,16 @@ def main() -> int:
     settings = Settings(arguments.size, arguments.device, arguments.threads, arguments.repeats)
     for variable in ("TILESPILL_TRACE", "TILESPILL_CHECK_PLANS", "TILESPILL_HOST_MEMORY"):
         os.environ.pop(variable, None)
-    setup = machine.describe(settings)
+    setup, build = machine.describe(settings), machine.library_build()
     path = arguments.output_dir / f"bench-{settings.device}-{settings.size}.json"
     rows = results.load(path, setup)
 
     print(f"{settings.size.capitalize()} sizes on {setup}.\n", flush=True)
     arguments.rows = runnable(arguments.rows, settings)
     for name in arguments.rows:
-        if not (arguments.resume and name in rows):
+        if not (arguments.resume and name in rows and rows[name].build == build):
             rows[name] = WORKLOADS[name].own_row(settings) or measure(WORKLOADS[name], settings)
+            rows[name].build = build
             results.save(path, setup, rows)
             memory.release_freed_memory()
         print(tables.details(rows[name]), end="\n\n", flush=True)

@@ -55,12 +55,13 @@ def describe(settings: Settings) -> str:
         hardware = f"{torch.cuda.get_device_name(0)} and {hardware}"
     pages = " with huge pages" if os.environ.get("THP_MEM_ALLOC_ENABLE") == "1" else ""
     return (
-        f"{hardware}; PyTorch {torch.__version__}{pages}; tilespill {library.version()} "
-        f"(build {_library_digest()}); medians of {settings.repeats} runs"
+        f"{hardware}; PyTorch {torch.__version__}{pages}; tilespill {library.version()}; "
+        f"medians of {settings.repeats} runs"
     )
 
 
-def _library_digest() -> str:
+def library_build() -> str:
+    """The start of the library's SHA-256."""
     library.load()
     mapped = re.findall(r"/.*/libtilespill\.so.*", Path("/proc/self/maps").read_text())
     return hashlib.sha256(Path(mapped[0]).read_bytes()).hexdigest()[:8]

@@ -12,7 +12,7 @@ from bench.workload import Role, Target
 from tilespill.lowlevel import Summary
 
 # A file in another format is ignored, as one from another machine is.
-FORMAT = 4
+FORMAT = 5
 
 TWIN_RATIO = 1.05  # The most that the PyTorch binding may add to the time of the C API.
 
@@ -79,6 +79,7 @@ class Row:
     peak_flops_per_s: float = 0.0
     moved_bytes: int = 0
     peak_bytes_per_s: float = 0.0
+    build: str = ""  # Of the library that ran it.
 
     @property
     def bar(self) -> Entry | None:
@@ -163,7 +164,7 @@ def _meets(entry: Entry, bar: Entry, target: Target) -> bool:
 
 
 def load(path: Path, setup: str) -> dict[str, Row]:
-    """The rows that an earlier run saved, unless it had another machine, build or method."""
+    """The rows that an earlier run saved, unless it had another machine or method."""
     saved = json.loads(path.read_text()) if path.exists() else {}
     usable = (saved.get("format"), saved.get("setup")) == (FORMAT, setup)
     return {row["name"]: _row(row) for row in saved["rows"]} if usable else {}

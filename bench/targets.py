@@ -1,7 +1,7 @@
 """One table of every target, with its figure and verdict, from the rows that have results."""
 
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from bench import tables
@@ -23,9 +23,19 @@ class _Group:
     rows: list[Row] = field(default_factory=list)  # Of those that ran.
 
 
-def table(workloads: Iterable[Workload], rows: Mapping[str, Row]) -> str:
+def table(workloads: Collection[Workload], rows: Mapping[str, Row]) -> str:
     note = "Ratios are to the bar's time, unless the target names another peer."
-    return f"{tables.markdown(HEADER, lines(workloads, rows))}\n\n{note}"
+    text = tables.markdown(HEADER, lines(workloads, rows))
+    return "\n".join([text, "", note, *builds(workloads, rows)])
+
+
+def builds(workloads: Iterable[Workload], rows: Mapping[str, Row]) -> list[str]:
+    """A sentence for each build of the library, with the families of the rows that it ran."""
+    families: dict[str, dict[str, None]] = {}
+    for workload in workloads:
+        if row := rows.get(workload.name):
+            families.setdefault(row.build, {})[workload.family] = None
+    return [f"Build {build} ran {', '.join(names)}." for build, names in families.items()]
 
 
 def lines(workloads: Iterable[Workload], rows: Mapping[str, Row]) -> list[list[str]]:

@@ -156,12 +156,12 @@ def test_the_tables_show_both_layouts_against_one_bar():
 def test_saved_rows_come_back_only_for_the_same_setup(tmp_path):
     plans = Plans(9, 1, MIB, MIB, 0, 0.1, [0.001])
     path, rows = tmp_path / "bench.json", {"row": row(1.0, 2.0, plans=plans)}
-    assert results.load(path, "this build") == {}
+    assert results.load(path, "this machine") == {}
 
-    results.save(path, "this build", rows)
+    results.save(path, "this machine", rows)
 
-    assert results.load(path, "this build") == rows
-    assert results.load(path, "another build") == {}
+    assert results.load(path, "this machine") == rows
+    assert results.load(path, "another machine") == {}
 
 
 def test_recording_replaces_its_own_section_and_nothing_else(tmp_path):

@@ -85,6 +85,17 @@ def test_the_binding_is_judged_by_its_worst_row():
     assert targets.lines([], rows)[-1][3:] == ["1.2x at worst (b)", "", "missed"]
 
 
+def test_the_table_says_which_build_ran_each_family():
+    workloads = [workload(name) for name in "abcd"]
+    workloads[2].family = "other"
+    rows = {name: row(name, 1.0) for name in "abc"}
+    rows["a"].build, rows["b"].build, rows["c"].build = "old", "new", "new"
+
+    assert targets.table(workloads, rows).endswith(
+        "\nBuild old ran family.\nBuild new ran family, other."
+    )
+
+
 def test_the_table_is_recorded_at_the_head_of_the_results_and_stays_there(tmp_path):
     page = tmp_path / "page.md"
     method, older = (f"<!-- begin {key} -->\nkept\n<!-- end {key} -->" for key in ("m", "o"))
