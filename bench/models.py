@@ -120,6 +120,9 @@ class StGcn(Classifier):
 class Fitting(Classifier):
     """What `tile` costs where it has nothing to do."""
 
+    family = "fits"
+    subject = "`tile` on a model that fits"
+
     def model(self) -> torch.nn.Module:
         return torchvision.models.resnet18() if self.training else torchvision.models.resnet50()
 
