@@ -21,7 +21,14 @@ TEST_ENV := OMP_WAIT_POLICY=passive $(if $(USE_STANDINS),$(STANDIN_ENV))
 $(BUILD)/tests/%.o: TS_CPPFLAGS += -Itests
 
 $(UNIT_TESTS) $(DEVICE_TESTS) $(SLOW_TESTS): %: %.o $(TEST_SUPPORT) $(STATIC_LIB)
-	$(CC) $(TS_LDFLAGS) $(LDFLAGS) $^ -lcmocka $(TS_LDLIBS) -o $@
+	$(CC) $(TS_LDFLAGS) $(LDFLAGS) $(filter %.o,$^) $(STATIC_LIB) -lcmocka $(TS_LDLIBS) -o $@
+
+# The library's calls of these go through tests/faults/system.c.
+FAULTY_CALLS := mmap mremap munmap pthread_create pread pwrite fallocate sync_file_range fdatasync \
+	fflush
+EVERY_FAILURE := $(BUILD)/tests/devices/test_every_failure
+$(EVERY_FAILURE): $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/faults/*.c))
+$(EVERY_FAILURE): private TS_LDFLAGS += $(FAULTY_CALLS:%=-Wl,--wrap=%)
 
 # The target PROGRAM.run runs one program, and PROGRAM.on-DEVICE runs it on one kind of device.
 UNIT_RUNS := $(addsuffix .run,$(UNIT_TESTS) $(if $(USE_STANDINS),$(STANDIN_TESTS)))
@@ -57,7 +64,8 @@ endif
 
 # The workers, wires and ranks under ThreadSanitizer. It cannot see OpenMP's own synchronisation, so
 # each device has one thread; and it needs addresses that are less random than new kernels give.
-THREAD_TESTS := $(addprefix $(BUILD)/tests/devices/test_,many_devices ranks rank_failures rank_pairs)
+THREAD_TESTS := $(addprefix $(BUILD)/tests/devices/test_,many_devices ranks rank_failures \
+	rank_pairs endurance every_failure)
 
 .PHONY: test-threads thread-runs
 test-threads:
@@ -69,7 +77,12 @@ thread-runs: $(THREAD_TESTS)
 		TSAN_OPTIONS=halt_on_error=1:suppressions=tests/threads.supp \
 		$$(setarch -R true 2>/dev/null && echo setarch -R) $$program; done
 
+# `make test` tries a few of the calls that this fails.
+.PHONY: test-every-failure
+test-every-failure:
+	@TS_TEST_CASES=1000000 $(MAKE) --no-print-directory $(TEST_DEVICES:%=$(EVERY_FAILURE).on-%)
+
 # One at a time, since each takes gigabytes.
-test-slow: $(SLOW_TESTS) test-python-slow
+test-slow: $(SLOW_TESTS) test-python-slow test-every-failure
 	@set -e; for device in $(SLOW_DEVICES); do for program in $(SLOW_TESTS); do \
 		echo "== $$program on $$device"; TS_TEST_DEVICE=$$device $$program; done; done

@@ -1,8 +1,10 @@
 #include "api/options.h"
 
 #include <omp.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "comm/ranks.h"
 #include "core/growable.h"
@@ -47,6 +49,15 @@ static ts_status read_threads(int32_t *threads)
     return TS_OK;
 }
 
+/* OpenMP's threads do not survive a fork, but its record of them does, so a team would wait for
+ * them for ever. */
+static bool was_forked_after_a_context(void)
+{
+    static _Atomic pid_t first_process;
+    pid_t known = 0;
+    return !atomic_compare_exchange_strong(&first_process, &known, getpid()) && known != getpid();
+}
+
 static ts_status read_spill_directory(ts_settings *settings)
 {
     const char *given = settings->options.spill_directory;
@@ -85,6 +96,8 @@ ts_status ts_settings_complete(ts_settings *out)
     out->states_threads =
         options->threads || variable("TILESPILL_THREADS") || variable("OMP_NUM_THREADS");
     TS_TRY(read_threads(&options->threads));
+    if (was_forked_after_a_context())
+        options->threads = 1;
     TS_TRY(read_spill_directory(out));
     if (!(options->timeout_s >= 0))
         return ts_fail(TS_ERR_ARGUMENT, "timeout_s is %g; give seconds, or 0 for the default",

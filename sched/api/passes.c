@@ -3,6 +3,7 @@
 
 #include "api/context.h"
 #include "api/pass.h"
+#include "api/sparse/index.h"
 #include "api/sparse/order.h"
 #include "api/teamwork.h"
 #include "core/growable.h"
@@ -201,6 +202,14 @@ static bool has_gradient(const ts_graph *graph, bool outputs)
     return false;
 }
 
+static ts_status check_pairs(const ts_graph *graph)
+{
+    for (const ts_layer *l = graph->layers.at; l < graph->layers.at + graph->layers.count; l++)
+        if (l->pairs)
+            TS_TRY(ts_voxels_check(l->pairs->inputs, "the graph's pairs", true));
+    return TS_OK;
+}
+
 static ts_status close_pass(ts_pass_call *pass, ts_status status)
 {
     ts_pass_release(pass);
@@ -218,6 +227,8 @@ static ts_status open_pass(ts_context *context, ts_graph *graph, const ts_pass_o
         return status;
     TS_TRY(ts_context_claim(context));
     out->plan_only = context->settings.options.plan_only;
+    if (status == TS_OK)
+        status = check_pairs(graph);
     return status == TS_OK ? TS_OK : close_pass(out, status);
 }
 

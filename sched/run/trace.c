@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdio_ext.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "core/alloc.h"
 #include "core/clock.h"
@@ -16,6 +18,7 @@
 struct ts_trace {
     FILE *file;
     double start_s;
+    long whole_bytes; /* of the records that are known to be in the file */
     char path[];
 };
 
@@ -80,14 +83,31 @@ void ts_trace_add(ts_trace *trace, const ts_trace_span *span)
 }
 
 /* The next record, which is always longer than the ending, is written over it. */
+static bool write_ending(FILE *file)
+{
+    return fputs(ENDING, file) >= 0 && fflush(file) == 0 && !ferror(file) &&
+           fseek(file, -(long)strlen(ENDING), SEEK_CUR) == 0;
+}
+
+/* A failed write may have cut any record since the last flush, so all of those go. */
+static void drop_doubtful_records(ts_trace *trace)
+{
+    __fpurge(trace->file);
+    clearerr(trace->file);
+    if (fseek(trace->file, trace->whole_bytes, SEEK_SET) == 0 &&
+        ftruncate(fileno(trace->file), trace->whole_bytes) == 0 && trace->whole_bytes > 0)
+        write_ending(trace->file);
+}
+
 ts_status ts_trace_flush(ts_trace *trace)
 {
-    if (fputs(ENDING, trace->file) < 0 || fflush(trace->file) != 0 || ferror(trace->file) ||
-        fseek(trace->file, -(long)strlen(ENDING), SEEK_CUR) != 0) {
-        clearerr(trace->file);
-        return refuse(trace->path);
+    if (write_ending(trace->file)) {
+        trace->whole_bytes = ftell(trace->file);
+        return TS_OK;
     }
-    return TS_OK;
+    ts_status status = refuse(trace->path);
+    drop_doubtful_records(trace);
+    return status;
 }
 
 void ts_trace_close(ts_trace *trace)

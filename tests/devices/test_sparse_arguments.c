@@ -50,7 +50,9 @@ static void check_duplicates(void)
 {
     reference_voxels sites = sparse_surface(ROWS);
     int64_t original = test_between(100, FIRST_BAD - 1);
-    sites.sites[original] = sites.sites[FIRST_BAD] = (reference_site){ { 0, 1, 1, 40 } };
+    for (int64_t row = 0; row < ROWS; row++)
+        sites.sites[row].at[3] += 10;
+    sites.sites[original] = sites.sites[FIRST_BAD] = (reference_site){ { 0, 1, 1, 1 } };
     sites.sites[LATER_BAD] = sites.sites[test_one_in(2) ? original : test_between(0, 99)];
     expect_sites_refused(sites);
     assert_true(message_has(original));

@@ -119,7 +119,7 @@ static void a_full_disk_is_an_error_that_leaves_the_context_usable(void **state)
 
 /* The gradient of w in sum(relu(x) * w) needs relu(x), of 65 MiB. That is an output too, so that it
  * is saved and not recomputed. */
-static ts_report save_65_mib(ts_context_options options)
+static ts_report save_65_mib(ts_context *context)
 {
     enum {
         CHANNELS = 64,
@@ -150,8 +150,6 @@ static ts_report save_65_mib(ts_context_options options)
     assert_ok(ts_graph_bind(g, y, &t[1], NULL));
     assert_ok(ts_graph_bind(g, ts_graph_sum(g, product, NULL, 0, 0), &t[4], &t[5]));
 
-    options.device_budget.bytes = 4 * TS_MIB;
-    ts_context *context = test_context_with(options, 1);
     ts_tape *tape;
     assert_ok(ts_graph_forward(context, g, NULL, &tape));
     free(data[1]);
@@ -160,9 +158,14 @@ static ts_report save_65_mib(ts_context_options options)
         assert_true(gradient[c] == (c > 8 ? row[c] * ROWS : 0));
     ts_report report = test_report(context);
     ts_tape_destroy(tape);
-    ts_context_destroy(context);
     ts_graph_destroy(g);
     return report;
+}
+
+static bool refuse_to_pin(ts_device *device, void *memory, int64_t bytes)
+{
+    (void)device, (void)memory, (void)bytes;
+    return false;
 }
 
 static void pinning_does_not_double_what_is_spilled(void **state)
@@ -171,10 +174,22 @@ static void pinning_does_not_double_what_is_spilled(void **state)
     /* The stand-ins would take minutes over this; the next test has them refuse to pin. */
     if (test_standins())
         skip();
-    ts_report report = save_65_mib((ts_context_options){ .host_budget.bytes = 80 * TS_MIB });
-    assert_int_equal(report.saved_bytes, 65 * TS_MIB);
-    assert_in_range(report.peak_host_bytes, 65 * TS_MIB, 80 * TS_MIB);
-    assert_int_equal(report.peak_disk_bytes, 0);
+    ts_context_options options = { .device_budget.bytes = 4 * TS_MIB,
+                                   .host_budget.bytes = 80 * TS_MIB };
+    for (int refuse = 0; refuse <= !test_in_place(); refuse++) {
+        ts_context *context = test_context_with(options, 1);
+        ts_device_ops ops = *context->devices.at[0]->ops;
+        ops.pin = refuse ? refuse_to_pin : ops.pin;
+        context->devices.at[0]->ops = &ops;
+
+        ts_report report = save_65_mib(context);
+
+        assert_int_equal(context->outcome.devices[0].pin_refused, refuse);
+        assert_int_equal(report.saved_bytes, 65 * TS_MIB);
+        assert_in_range(report.peak_host_bytes, 65 * TS_MIB, 80 * TS_MIB);
+        assert_int_equal(report.peak_disk_bytes, 0);
+        ts_context_destroy(context);
+    }
 }
 
 static void a_second_step_allocates_and_plans_nothing_and_copies_only_pinned_memory(void **state)
@@ -233,7 +248,9 @@ static void a_slurm_limit_makes_the_step_save_less(void **state)
     char limit[32];
     snprintf(limit, sizeof limit, "%lldK", (long long)test_anonymous_bytes() / 1024 + 100 * TS_KIB);
     setenv("SLURM_MEM_PER_NODE", limit, 1);
-    ts_report report = save_65_mib((ts_context_options){ 0 });
+    ts_context *context = test_context(1, 4 * TS_MIB);
+    ts_report report = save_65_mib(context);
+    ts_context_destroy(context);
     unsetenv("SLURM_MEM_PER_NODE");
     assert_in_range(report.peak_host_bytes, 0, 50 * TS_MIB);
     assert_true(report.saved_bytes <= report.peak_disk_bytes);

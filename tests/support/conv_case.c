@@ -127,10 +127,15 @@ ts_status conv_case_backward(conv_case *c, ts_context *context)
                             tensor(c, CASE_BIAS_GRADIENT));
 }
 
-static void expect(conv_case *c, int first, int end)
+void conv_case_expect_inputs(conv_case *c)
 {
     for (int i = 0; i < CASE_OUTPUT; i++)
         test_array_expect(&c->arrays[i], names[i], 0);
+}
+
+static void expect(conv_case *c, int first, int end)
+{
+    conv_case_expect_inputs(c);
     for (int i = first; i < end; i++)
         if (!c->formats[i].absent)
             test_array_expect(&c->arrays[i], names[i], 0);

@@ -48,7 +48,9 @@ void conv_case_recompute(conv_case *c);
 ts_status conv_case_forward(conv_case *c, ts_context *context);
 ts_status conv_case_backward(conv_case *c, ts_context *context);
 
-/* These also check that the inputs are as they were. */
+void conv_case_expect_inputs(conv_case *c);
+
+/* These also check the inputs. */
 void conv_case_expect_forward(conv_case *c);
 void conv_case_expect_backward(conv_case *c);
 

@@ -220,6 +220,17 @@ void model_expect(model *m, double tolerance)
     }
 }
 
+void model_expect_inputs(model *m)
+{
+    for (int n = 0; n < m->count; n++) {
+        model_node *node = m->nodes[n];
+        if (!node->reference && !node->updated)
+            expect(&node->value, "input", node, 0);
+        if (node->is_output)
+            expect(&node->given, "given gradient", node, 0);
+    }
+}
+
 ts_context *model_random_context(void)
 {
     int devices = (int)test_between(1, test_most_devices());

@@ -82,6 +82,9 @@ ts_status model_run(model *m, ts_context *context, ts_report *out);
  * of each, and sees that the inputs are unchanged. */
 void model_expect(model *m, double tolerance);
 
+/* Sees that the inputs are unchanged, but for running statistics. */
+void model_expect_inputs(model *m);
+
 /* One of three that model_close_devices() destroys, with one to three devices. */
 ts_context *model_random_context(void);
 

@@ -11,7 +11,7 @@ static long long number_from(const char *variable, long long otherwise)
     return text ? strtoll(text, NULL, 10) : otherwise;
 }
 
-static long long count_cases(int default_count)
+int64_t test_cases(int default_count)
 {
     const char *text = getenv("TS_TEST_CASES");
     long long count = number_from("TS_TEST_CASES", default_count);
@@ -39,7 +39,7 @@ bool test_one_in(int64_t n)
 void test_for_seeds(int default_count, void (*check)(void))
 {
     long long first = number_from("TS_TEST_SEED", 1);
-    long long end = first + count_cases(default_count);
+    long long end = first + test_cases(default_count);
     print_message("seeds %lld to %lld\n", first, end - 1);
     for (running_seed = first; running_seed < end; running_seed++) {
         test_seed((uint64_t)running_seed);

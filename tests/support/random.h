@@ -9,6 +9,9 @@
 /* Calls `check` once for each seed, with the generator seeded. A failure prints the seed. */
 void test_for_seeds(int default_count, void (*check)(void));
 
+/* What TS_TEST_CASES makes of a test's usual number of cases. */
+int64_t test_cases(int default_count);
+
 void test_seed(uint64_t seed);
 
 /* From `low` to `high`, both included. */

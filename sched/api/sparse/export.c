@@ -148,6 +148,7 @@ static ts_status write_pairs(ts_build *build, const ts_pairs *pairs, const ts_te
     if (!pairs)
         return ts_fail(TS_ERR_ARGUMENT, "pairs is NULL; make them with ts_pairs_create()");
     const ts_table *table = pairs->forth.table;
+    TS_TRY(ts_voxels_check(pairs->inputs, "pairs", true));
     if (!build->plan_only && !table->marks)
         return ts_fail(
             TS_ERR_ARGUMENT,

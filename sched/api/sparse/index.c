@@ -2,6 +2,7 @@
 #include "api/sparse/index.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "core/alloc.h"
 #include "core/growable.h"
@@ -36,6 +37,10 @@ ts_status ts_voxels_check(const ts_voxels *voxels, const char *name, bool plan_o
 {
     if (!voxels)
         return ts_fail(TS_ERR_ARGUMENT, "%s is NULL; make voxels with ts_voxels_create()", name);
+    if (voxels->process != getpid())
+        return ts_fail(TS_ERR_ARGUMENT,
+                       "%s belong to process %d, and this is a forked child; make them again here",
+                       name, (int)voxels->process);
     if (!plan_only && !voxels->sorted.words)
         return ts_fail(
             TS_ERR_ARGUMENT,
@@ -58,6 +63,7 @@ ts_status ts_voxels_new(int64_t axes, const int64_t *extent, ts_voxels **out)
     if (!voxels)
         return TS_ERR_MEMORY;
     voxels->references = 1;
+    voxels->process = getpid();
     voxels->bounds.fields = 1 + axes;
     voxels->points = -1;
     voxels->serial = ts_sparse_serial();
@@ -67,7 +73,7 @@ ts_status ts_voxels_new(int64_t axes, const int64_t *extent, ts_voxels **out)
 
 void ts_voxels_destroy(ts_voxels *voxels)
 {
-    if (!voxels || --voxels->references > 0)
+    if (!voxels || voxels->process != getpid() || --voxels->references > 0)
         return;
     ts_stash_release(&voxels->sorted);
     ts_stash_release(&voxels->rank);
@@ -95,7 +101,7 @@ static ts_status check_pairs(const ts_pairs *pairs, const void *out)
 
 void ts_pairs_destroy(ts_pairs *pairs)
 {
-    if (!pairs || --pairs->references > 0)
+    if (!pairs || pairs->inputs->process != getpid() || --pairs->references > 0)
         return;
     for (int i = 0; i < 2 * TS_TABLE_TENSORS; i++)
         ts_stash_release(&pairs->own[i / TS_TABLE_TENSORS].tensors[i % TS_TABLE_TENSORS]);

@@ -2,6 +2,8 @@
 #ifndef TS_API_SPARSE_INDEX_H
 #define TS_API_SPARSE_INDEX_H
 
+#include <sys/types.h>
+
 #include <tilespill/sparse.h>
 
 #include "mem/stash.h"
@@ -9,6 +11,7 @@
 
 struct ts_voxels {
     _Atomic int references;
+    pid_t process; /* a forked child lacks the pages of the stashes, and of their pairs' */
     int64_t count;
     int64_t extent[TS_MAX_SPARSE_AXES];
     ts_key_bounds bounds;
@@ -69,7 +72,8 @@ static inline ts_tensor ts_vector_tensor(const ts_stash *stash, int64_t count)
 /* `which` is one of TS_TABLE_TENSORS. */
 ts_tensor ts_table_tensor(const ts_table *table, int which);
 
-/* Fails for NULL, and for voxels that have only been planned unless that is all that is wanted. */
+/* Fails for NULL, in a forked child, and for voxels that have only been planned unless that is all
+ * that is wanted. */
 ts_status ts_voxels_check(const ts_voxels *voxels, const char *name, bool plan_only);
 /* Also fails for those that were not made from points. */
 ts_status ts_voxels_check_points(const ts_voxels *voxels, bool plan_only);
