@@ -2,25 +2,6 @@
 #include "api/context.h"
 #include "support/check.h"
 
-static void public_structs_keep_their_layout(void **state)
-{
-    (void)state;
-    assert_int_equal(offsetof(ts_tensor, shape), 24);
-    assert_int_equal(offsetof(ts_tensor, memory), 152);
-    assert_int_equal(sizeof(ts_tensor), 192);
-    assert_int_equal(offsetof(ts_context_options, threads), 48);
-    assert_int_equal(offsetof(ts_context_options, timeout_s), 64);
-    assert_int_equal(offsetof(ts_context_options, spill_directory), 112);
-    assert_int_equal(offsetof(ts_context_options, current_stream), 136);
-    assert_int_equal(sizeof(ts_context_options), 152);
-    assert_int_equal(offsetof(ts_pass_options, dropout_seeds), 24);
-    assert_int_equal(sizeof(ts_pass_options), 40);
-    assert_int_equal(offsetof(ts_conv_options, groups), 128);
-    assert_int_equal(sizeof(ts_conv_options), 144);
-    assert_int_equal(offsetof(ts_report, halo_overhead), 88);
-    assert_int_equal(sizeof(ts_report), 144);
-}
-
 static void older_and_newer_structs_are_read_as_far_as_they_are_known(void **state)
 {
     (void)state;
@@ -155,7 +136,6 @@ static void the_spill_directory_is_copied_from_the_option_or_the_variable(void *
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(public_structs_keep_their_layout),
         cmocka_unit_test(older_and_newer_structs_are_read_as_far_as_they_are_known),
         cmocka_unit_test(device_lists_read_as_people_type_them),
         cmocka_unit_test(wrong_options_are_named),

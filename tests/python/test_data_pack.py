@@ -123,6 +123,15 @@ def test_any_arrays_come_back_and_numpy_reads_the_folder(tmp_path, seed):
     assert os.listdir(tmp_path / "new") == ["store"]
 
 
+def test_a_folder_of_the_first_release_opens(tmp_path):
+    """Users keep such folders, so this test must never change."""
+    np.save(tmp_path / "frames.npy", np.array([[1, 2], [3, 4], [5, 6]], np.float32))
+    np.save(tmp_path / "starts.npy", np.array([0, 2, 2, 3], np.int64))
+    np.save(tmp_path / "axis.npy", np.int64(1))
+
+    assert [each.tolist() for each in Store(tmp_path)] == [[[1, 3], [2, 4]], [[], []], [[5], [6]]]
+
+
 def test_a_sequence_is_written_and_compared_to_its_last_chunk(tmp_path):
     array = np.arange(3 * 500_001, dtype=np.int32).reshape(3, -1)
     assert_holds(pack([array], tmp_path / "store", axis=1), [array])
