@@ -9,8 +9,8 @@
 extern "C" {
 #endif
 
-/** In row-major order. One size may be -1, for what is left, and 0 takes the input's on that axis.
- */
+/** Gives the elements, in row-major order, another shape. One size may be -1, for what is left,
+ *  and 0 takes the input's on that axis. */
 TS_API ts_value ts_graph_reshape(ts_graph *graph, ts_value input, const int64_t *shape,
                                  int32_t rank);
 
@@ -22,9 +22,11 @@ TS_API ts_value ts_graph_permute(ts_graph *graph, ts_value input, const int32_t 
 TS_API ts_value ts_graph_slice(ts_graph *graph, ts_value input, int32_t axis, int64_t begin,
                                int64_t end, int64_t step);
 
+/** Joins `count` values along an axis. They must agree on the other axes. */
 TS_API ts_value ts_graph_concatenate(ts_graph *graph, const ts_value *inputs, int32_t count,
                                      int32_t axis);
 
+/** What padding holds. */
 typedef enum ts_pad_mode {
     TS_PAD_ZERO = 0,
     TS_PAD_REFLECT = 1,   /**< About the edge element; less than the axis's size. */
@@ -42,6 +44,7 @@ typedef struct ts_pad_options {
 
 #define TS_PAD_OPTIONS_INIT TS_STRUCT_INIT_(ts_pad_options)
 
+/** Adds elements at the ends of axes, or cuts them off. */
 TS_API ts_value ts_graph_pad(ts_graph *graph, ts_value input, const ts_pad_options *options);
 
 #ifdef __cplusplus

@@ -11,11 +11,13 @@ extern "C" {
 
 #define TS_MAX_DEVICES 64
 
+/** Runs calls on its devices, inside its budgets. */
 typedef struct ts_context ts_context;
 
 /** The processes that work together; see <tilespill/ranks.h>. */
 typedef struct ts_ranks ts_ranks;
 
+/** What the ranks of a context have in common. */
 typedef enum ts_sharing {
     /** The ranks compute one thing together. A tensor is either a ts_part on every rank, or whole
      *  on every rank: the same input on each, or a result that each gets. */
@@ -42,6 +44,8 @@ typedef int (*ts_progress_fn)(void *user, uint64_t tiles_done, uint64_t tiles_to
 /** Lends the arena of the context's device number `device` (a GPU's primary context is current).
  *  Return memory aligned to 256 bytes, or NULL to make the library plan again with less. */
 typedef void *(*ts_allocate_fn)(void *user, int32_t device, uint64_t bytes);
+
+/** Takes back what a ts_allocate_fn has lent, once no work uses it. */
 typedef void (*ts_release_fn)(void *user, int32_t device, void *memory, uint64_t bytes);
 
 /** What the lender holds on that device but has not lent to anyone. It counts as free memory. */
@@ -61,7 +65,7 @@ typedef struct ts_context_options {
      *  "sim:h100x8" simulates a machine: calls are as with `plan_only`, and report its time. */
     const char *devices;
     ts_budget device_budget; /**< TILESPILL_DEVICE_MEMORY. Each device's; free less a reserve. */
-    ts_budget host_budget;   /**< TILESPILL_HOST_MEMORY. Staging, sums and plans; likewise. */
+    ts_budget host_budget;   /**< TILESPILL_HOST_MEMORY. Spilled tensors, staging and plans. */
     int32_t threads;         /**< TILESPILL_THREADS. Over all devices; OpenMP's own number. */
     int32_t allow_tf32;      /**< Non-zero lets a GPU round float32 factors to TF32. */
     int32_t deterministic;   /**< Non-zero refuses GPU kernels whose bits vary between runs. */
@@ -91,6 +95,7 @@ typedef struct ts_context_options {
  *  Threads: call from any; use the context from one at a time, and not in a forked child. */
 TS_API ts_status ts_context_create(const ts_context_options *options, ts_context **out);
 
+/** What ts_context_trim() hands back. */
 typedef enum ts_trim {
     TS_TRIM_ALL = 0,   /**< The devices' memory, pinned and pageable memory, and cached plans. */
     TS_TRIM_DEVICE = 1 /**< Only the devices' memory, which is cheap enough for every step. */

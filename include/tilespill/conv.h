@@ -6,7 +6,7 @@
  *
  *  Calls return when their results are complete. Tensors on a GPU are read after the work that
  *  is queued on the caller's stream there. After a failure other than TS_ERR_ARGUMENT the results
- * hold unspecified values; the inputs are never written. */
+ *  hold unspecified values; the inputs are never written. */
 #ifndef TILESPILL_CONV_H
 #define TILESPILL_CONV_H
 
@@ -34,18 +34,18 @@ typedef struct ts_conv_options {
 TS_API ts_status ts_conv_output_shape(const ts_conv_options *options, const ts_tensor *input,
                                       const ts_tensor *weight, int64_t *out_shape);
 
-/** Overwrites `output`. `bias` may be NULL. */
+/** Convolves `input` with `weight`, and overwrites `output`. `bias` may be NULL. */
 TS_API ts_status ts_conv_forward(ts_context *context, const ts_conv_options *options,
                                  const ts_tensor *input, const ts_tensor *weight,
                                  const ts_tensor *bias, const ts_tensor *output);
 
-/** Overwrites each of the three gradients that is not NULL. */
+/** From the gradient of the output, overwrites each of the three others that is not NULL. */
 TS_API ts_status ts_conv_backward(ts_context *context, const ts_conv_options *options,
                                   const ts_tensor *input, const ts_tensor *weight,
                                   const ts_tensor *output_gradient, const ts_tensor *input_gradient,
                                   const ts_tensor *weight_gradient, const ts_tensor *bias_gradient);
 
-/** The same operation in a graph. `bias` may be TS_VALUE_NONE. */
+/** Adds a convolution to a graph. `bias` may be TS_VALUE_NONE. */
 TS_API ts_value ts_graph_conv(ts_graph *graph, ts_value input, ts_value weight, ts_value bias,
                               const ts_conv_options *options);
 

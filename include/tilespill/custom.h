@@ -3,7 +3,7 @@
  *
  *  Callbacks run on the thread that called the pass, and may not use its context or change its
  *  graph. They may run more than once for the same elements. One that returns non-zero ends the
- * pass with TS_ERR_CALLBACK. */
+ *  pass with TS_ERR_CALLBACK. */
 #ifndef TILESPILL_CUSTOM_H
 #define TILESPILL_CUSTOM_H
 
@@ -15,9 +15,8 @@ extern "C" {
 
 #define TS_MAX_CUSTOM_INPUTS 6
 
-/** What a span [begin, end) of one output axis needs of one input axis:
- *  [begin * stride - before, (end - 1) * stride + 1 + after), as far as that is inside the input.
- */
+/** What a span [begin, end) of one output axis needs of one input axis. That is the part of
+ *  [begin * stride - before, (end - 1) * stride + 1 + after) that lies inside the input. */
 typedef struct ts_axis_need {
     int64_t output_axis;   /**< -1: the whole input axis, for any tile. */
     int64_t stride;        /**< 0: 1. */
@@ -53,6 +52,7 @@ typedef struct ts_custom_tile {
     uint64_t seed;
 } ts_custom_tile;
 
+/** An operation: its rule, and its work on one tile. */
 typedef struct ts_custom_op {
     uint64_t struct_size;
     const char *name; /**< For messages and reports; cut to TS_MAX_NAME_BYTES. May be NULL. */
@@ -67,7 +67,8 @@ typedef struct ts_custom_op {
 
 #define TS_CUSTOM_OP_INIT TS_STRUCT_INIT_(ts_custom_op)
 
-/** `op` is copied; its `user` must outlive the graph. */
+/** Adds the operation to a graph, with 1 to TS_MAX_CUSTOM_INPUTS inputs.
+ *  Ownership: `op` is copied; its `user` must outlive the graph. */
 TS_API ts_value ts_graph_custom(ts_graph *graph, const ts_custom_op *op, const ts_value *inputs,
                                 int32_t count);
 

@@ -17,6 +17,7 @@ extern "C" {
 /** Arrays of one type that differ only in their number of *frames*, the entries along one axis. */
 typedef struct ts_sequences ts_sequences;
 
+/** What ts_sequences_describe() gives. */
 typedef struct ts_sequences_info {
     uint64_t struct_size;
     int64_t count;
@@ -32,11 +33,14 @@ TS_API ts_status ts_sequences_open(const char *path, ts_sequences **out);
 /** *frames becomes a read-only view of all the frames, along its first axis. Either may be NULL. */
 TS_API ts_status ts_sequences_describe(const ts_sequences *sequences, ts_sequences_info *info,
                                        ts_tensor *frames);
+
+/** Lets go of the sequences. */
 TS_API void ts_sequences_destroy(ts_sequences *sequences);
 
 /** Writes sequences to a folder, which appears whole or not at all. */
 typedef struct ts_pack ts_pack;
 
+/** For ts_pack_begin(). */
 typedef struct ts_pack_options {
     uint64_t struct_size;
     int64_t axis;     /**< That of the frames. A negative one counts from the end. */
@@ -55,14 +59,17 @@ TS_API int32_t ts_pack_is_writer(const ts_pack *pack);
 
 /** Appends a host tensor, which may be empty. After a failure the pack can only be destroyed. */
 TS_API ts_status ts_pack_add(ts_pack *pack, const ts_tensor *sequence);
+
+/** Flushes what has been added, and puts the folder in place in one step. */
 TS_API ts_status ts_pack_commit(ts_pack *pack);
 
-/** Discards what was not committed. */
+/** Frees the pack, and discards what was not committed. */
 TS_API void ts_pack_destroy(ts_pack *pack);
 
 /** Runs of frames, numbered sequence by sequence. One that is too short has none. */
 typedef struct ts_windows ts_windows;
 
+/** How sequences are cut into windows, and how those are labelled. */
 typedef struct ts_windows_options {
     uint64_t struct_size;
     int64_t length; /**< In frames. 0: one frame, without the frames' axis. */
@@ -75,6 +82,8 @@ typedef struct ts_windows_options {
 
 #define TS_WINDOWS_OPTIONS_INIT TS_STRUCT_INIT_(ts_windows_options)
 
+/** Cuts the sequences into windows, and copies no frame.
+ *  Ownership: release *out with ts_windows_destroy(). */
 TS_API ts_status ts_windows_create(ts_sequences *sequences, const ts_windows_options *options,
                                    ts_windows **out);
 
@@ -90,6 +99,8 @@ TS_API ts_status ts_windows_locate(const ts_windows *windows, int64_t index, int
 /** Copies `count` windows, and their labels, to dense memory. Either place may be NULL. */
 TS_API ts_status ts_windows_read(const ts_windows *windows, const int64_t *indices, int64_t count,
                                  void *values, void *labels);
+
+/** Lets go of the windows. */
 TS_API void ts_windows_destroy(ts_windows *windows);
 
 /** Threads that gather batches of windows. Use it from one thread at a time. */
@@ -111,6 +122,7 @@ typedef struct ts_loader_options {
 
 #define TS_LOADER_OPTIONS_INIT TS_STRUCT_INIT_(ts_loader_options)
 
+/** What ts_loader_describe() gives. */
 typedef struct ts_loader_info {
     uint64_t struct_size;
     int64_t batches; /**< This rank's, in each epoch. */
@@ -132,10 +144,13 @@ typedef struct ts_batch {
 
 #define TS_BATCH_INIT TS_STRUCT_INIT_(ts_batch)
 
-/** Its memory counts against the context's host budget, and is pinned for the first device.
+/** Makes a loader, whose memory counts against the context's host budget and is pinned for its
+ *  first device.
  *  Ownership: the context is borrowed, and ts_loader_destroy() is one more call on it. */
 TS_API ts_status ts_loader_create(ts_context *context, ts_windows *windows,
                                   const ts_loader_options *options, ts_loader **out);
+
+/** Gives the number of batches, and the memory taken. *info must start as TS_LOADER_INFO_INIT. */
 TS_API ts_status ts_loader_describe(const ts_loader *loader, ts_loader_info *info);
 
 /** Starts an epoch, or resumes one, and gives up any other. Batches that are held stay valid. */
@@ -144,10 +159,11 @@ TS_API ts_status ts_loader_start(ts_loader *loader, int64_t epoch, int64_t first
 /** Waits for the next batch, for at most the context's timeout. */
 TS_API ts_status ts_loader_next(ts_loader *loader, ts_batch *batch);
 
-/** The slot is overwritten from now on, so a copy from it to a GPU must have finished. */
+/** Hands a batch's slot back. It is overwritten from now on, so a copy from it to a GPU must have
+ *  finished. */
 TS_API ts_status ts_loader_release(ts_loader *loader, int64_t slot);
 
-/** Frees the batches that are held too. It does nothing in a forked child. */
+/** Frees the loader, and the batches that are held too. It does nothing in a forked child. */
 TS_API void ts_loader_destroy(ts_loader *loader);
 
 #ifdef __cplusplus

@@ -21,14 +21,15 @@ extern "C" {
  *  later call, end the job with MPI_Abort(): MPI_Finalize() would wait for the lost rank. */
 TS_API ts_status ts_mpi_ranks_create(MPI_Comm communicator, ts_ranks **out);
 
-/** The same from MPI_Comm_c2f() of a communicator, for languages that cannot name an MPI_Comm. */
+/** As ts_mpi_ranks_create(), from MPI_Comm_c2f() of a communicator, for languages that cannot name
+ *  an MPI_Comm. */
 TS_API ts_status ts_mpi_ranks_create_fortran(MPI_Fint communicator, ts_ranks **out);
 
-/** The same over MPI_COMM_WORLD, for a program that makes no MPI call of its own. If this has to
- *  initialise MPI, ts_ranks_destroy() finalises it, unless a rank has been lost. */
+/** As ts_mpi_ranks_create() over MPI_COMM_WORLD, for a program that makes no MPI call of its own.
+ *  If this has to initialise MPI, ts_ranks_destroy() finalises it, unless a rank has been lost. */
 TS_API ts_status ts_mpi_ranks_create_world(ts_ranks **out);
 
-/** This thread's latest failure in one of the functions above. */
+/** Describes this thread's latest failure in one of this header's functions. */
 TS_API const char *ts_mpi_error_message(void);
 
 #ifdef __cplusplus

@@ -9,6 +9,7 @@
 extern "C" {
 #endif
 
+/** A mapped file. */
 typedef struct ts_npy ts_npy;
 
 /** Maps a file for reading. *tensor must start as TS_TENSOR_INIT, and is valid until
@@ -23,12 +24,14 @@ TS_API ts_status ts_npy_create(const char *path, ts_dtype dtype, int32_t rank, c
 /** Flushes a created file and puts it at its path in one step, replacing what was there. */
 TS_API ts_status ts_npy_commit(ts_npy *file);
 
-/** The same two for one file that all the context's ranks write, each its own `part`. Their hosts
- *  must share the folder. *tensor is that part, and nothing else of the mapping may be touched.
- *  For a rank alone, `part` is ignored. */
+/** As ts_npy_create(), for one file that all the context's ranks write, each its own `part`. Their
+ *  hosts must share the folder. *tensor is that part, and nothing else of the mapping may be
+ *  touched. For a rank alone, `part` is ignored. */
 TS_API ts_status ts_npy_create_part(ts_context *context, const char *path, ts_dtype dtype,
                                     int32_t rank, const int64_t *shape, const ts_part *part,
                                     ts_tensor *tensor, ts_npy **out);
+
+/** As ts_npy_commit(), for a file from ts_npy_create_part(). Every rank calls it. */
 TS_API ts_status ts_npy_commit_part(ts_context *context, ts_npy *file);
 
 /** For a signal handler, where it is safe: removes the hidden name that a created file has on some

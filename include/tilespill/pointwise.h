@@ -9,24 +9,37 @@
 extern "C" {
 #endif
 
+/** The larger of the input and zero. */
 TS_API ts_value ts_graph_relu(ts_graph *graph, ts_value input);
+
+/** The input where it is positive, and `negative_slope` times the input elsewhere. */
 TS_API ts_value ts_graph_leaky_relu(ts_graph *graph, ts_value input, double negative_slope);
-/** Either bound may be infinite, and low <= high. The gradient passes where low <= input <= high.
- */
+
+/** Holds the input between two bounds. Either may be infinite, and low <= high. The gradient passes
+ *  where low <= input <= high. */
 TS_API ts_value ts_graph_clamp(ts_graph *graph, ts_value input, double low, double high);
 /** A clamp whose gradient passes only where low < input < high. With 0 and 6 it is ReLU6. */
 TS_API ts_value ts_graph_hardtanh(ts_graph *graph, ts_value input, double low, double high);
+
+/** The logistic function, 1 / (1 + exp(-input)). */
 TS_API ts_value ts_graph_sigmoid(ts_graph *graph, ts_value input);
+
+/** The hyperbolic tangent. */
 TS_API ts_value ts_graph_tanh(ts_graph *graph, ts_value input);
+
+/** The input times its sigmoid. */
 TS_API ts_value ts_graph_silu(ts_graph *graph, ts_value input);
-/** With the error function, or with a non-zero `approximate` with tanh. */
+
+/** GELU, with the error function; or with tanh if `approximate` is non-zero. */
 TS_API ts_value ts_graph_gelu(ts_graph *graph, ts_value input, int32_t approximate);
 
 /** The same values, through which no gradient passes. */
 TS_API ts_value ts_graph_detach(ts_graph *graph, ts_value input);
 
-/** These two broadcast as NumPy does. */
+/** The sum of two values, which broadcast as in NumPy. */
 TS_API ts_value ts_graph_add(ts_graph *graph, ts_value first, ts_value second);
+
+/** The product of two values, which broadcast as in NumPy. */
 TS_API ts_value ts_graph_multiply(ts_graph *graph, ts_value first, ts_value second);
 
 /** In training, zeroes each element with this probability and scales the rest up. The mask follows

@@ -24,13 +24,17 @@ typedef struct ts_pool_options {
 
 #define TS_POOL_OPTIONS_INIT TS_STRUCT_INIT_(ts_pool_options)
 
-/** A tie goes to the first element in row-major order, and NaN wins. */
+/** The largest in each window. A tie goes to the first in row-major order, and NaN wins. */
 TS_API ts_value ts_graph_max_pool(ts_graph *graph, ts_value input, const ts_pool_options *options);
+
+/** The mean of each window. */
 TS_API ts_value ts_graph_average_pool(ts_graph *graph, ts_value input,
                                       const ts_pool_options *options);
 
-/** Over all of the spatial axes, which stay with a size of one. */
+/** The largest over all of the spatial axes, which stay with a size of one. */
 TS_API ts_value ts_graph_global_max_pool(ts_graph *graph, ts_value input);
+
+/** The mean over all of the spatial axes, which stay with a size of one. */
 TS_API ts_value ts_graph_global_average_pool(ts_graph *graph, ts_value input);
 
 #ifdef __cplusplus

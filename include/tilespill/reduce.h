@@ -9,10 +9,12 @@
 extern "C" {
 #endif
 
-/** Over `count` axes, or with a count of zero over all. They stay with a size of one if `keep_axes`
- *  is non-zero. The sum of no elements is zero, and their mean is NaN. */
+/** Sums over `count` axes, or with a count of zero over all. They stay with a size of one if
+ *  `keep_axes` is non-zero. The sum of no elements is zero. */
 TS_API ts_value ts_graph_sum(ts_graph *graph, ts_value input, const int32_t *axes, int32_t count,
                              int32_t keep_axes);
+
+/** The mean, with the arguments of ts_graph_sum(). That of no elements is NaN. */
 TS_API ts_value ts_graph_mean(ts_graph *graph, ts_value input, const int32_t *axes, int32_t count,
                               int32_t keep_axes);
 

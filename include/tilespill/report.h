@@ -9,6 +9,7 @@
 extern "C" {
 #endif
 
+/** The forms that a report can take. */
 typedef enum ts_format {
     TS_FORMAT_TEXT = 0, /**< Lines for people, each ending in a newline. */
     TS_FORMAT_JSON = 1, /**< One object, with no newline after it. */
@@ -40,7 +41,7 @@ typedef struct ts_report {
 
 #define TS_REPORT_INIT TS_STRUCT_INIT_(ts_report)
 
-/** *out must start as TS_REPORT_INIT. */
+/** Gives the totals of the latest successful call. *out must start as TS_REPORT_INIT. */
 TS_API ts_status ts_report_get(const ts_context *context, ts_report *out);
 
 /** The latest successful call in full: its devices and why they were chosen, each stage's tile
@@ -48,11 +49,12 @@ TS_API ts_status ts_report_get(const ts_context *context, ts_report *out);
  *  *out is borrowed until the context's next call. */
 TS_API ts_status ts_report_format(ts_context *context, ts_format format, const char **out);
 
-/** Writes the same to a file, which appears whole or not at all, in place of any older one. */
+/** Writes what ts_report_format() gives to a file, which appears whole or not at all, in place of
+ *  any older one. */
 TS_API ts_status ts_report_save(ts_context *context, ts_format format, const char *path);
 
 /** The context's devices, their free memory, their budgets and where they sit in the machine, as
- *  text or JSON. *out is borrowed as above. */
+ *  text or JSON. *out is borrowed until the context's next call. */
 TS_API ts_status ts_devices_format(ts_context *context, ts_format format, const char **out);
 
 #ifdef __cplusplus

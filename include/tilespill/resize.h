@@ -9,6 +9,7 @@
 extern "C" {
 #endif
 
+/** How new elements are made from the old. */
 typedef enum ts_resize_mode {
     TS_RESIZE_NEAREST = 0,
     TS_RESIZE_LINEAR = 1 /**< Bilinear for two axes, and trilinear for three. */
@@ -25,7 +26,8 @@ typedef struct ts_resize_options {
 
 #define TS_RESIZE_OPTIONS_INIT TS_STRUCT_INIT_(ts_resize_options)
 
-/** `like` is a value whose spatial sizes the result takes at every step, or TS_VALUE_NONE. */
+/** Resamples the spatial axes. `like` is a value whose spatial sizes the result takes at every
+ *  step, or TS_VALUE_NONE. */
 TS_API ts_value ts_graph_resize(ts_graph *graph, ts_value input, ts_value like,
                                 const ts_resize_options *options);
 

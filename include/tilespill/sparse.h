@@ -24,7 +24,10 @@ extern "C" {
 #define TS_MAX_SPARSE_AXES 4
 #define TS_MAX_SPARSE_OFFSETS 32768 /**< The volume of a kernel. */
 
+/** Where the rows of a matrix of features lie. */
 typedef struct ts_voxels ts_voxels;
+
+/** Which rows a kernel joins. */
 typedef struct ts_pairs ts_pairs;
 
 /** In each array, entries past the last axis are ignored. */
@@ -41,23 +44,25 @@ typedef struct ts_voxels_options {
 
 #define TS_VOXELS_OPTIONS_INIT TS_STRUCT_INIT_(ts_voxels_options)
 
-/** From integers, [voxels, 1 + axes]: the batch, which is not negative, and then the axes. Rows
- * keep their order. The ranges of the columns must fit 63 bits together, and no coordinate may
- * reach 2^40. A row that repeats another or is out of range is refused, and the message names it.
+/** Makes voxels from integers, [voxels, 1 + axes]: the batch, which is not negative, and then the
+ *  axes. Rows keep their order. The ranges of the columns must fit 63 bits together, and no
+ *  coordinate may reach 2^40. A row that repeats another or is out of range is refused, and the
+ *  message names it.
  *  Ownership: the coordinates are not kept; release *out with ts_voxels_destroy(). */
 TS_API ts_status ts_voxels_create(ts_context *context, const ts_voxels_options *options,
                                   const ts_tensor *coordinates, ts_voxels **out);
 
-/** The voxels that hold `points`, [points, axes], in ascending order of batch and axes. `batches`
- * is integers, [points], or NULL for one batch. A point that is not finite is refused by its row.
- */
+/** Finds the voxels that hold `points`, [points, axes], in ascending order of batch and axes.
+ *  `batches` is integers, [points], or NULL for one batch. A point that is not finite is refused,
+ *  and the message names its row. */
 TS_API ts_status ts_voxels_from_points(ts_context *context, const ts_voxels_options *options,
                                        const ts_tensor *points, const ts_tensor *batches,
                                        ts_voxels **out);
 
-/** Accepts NULL. */
+/** Lets go of the voxels. Accepts NULL. */
 TS_API void ts_voxels_destroy(ts_voxels *voxels);
 
+/** What ts_voxels_describe() gives. */
 typedef struct ts_voxels_info {
     uint64_t struct_size;
     int64_t voxels;
@@ -68,18 +73,18 @@ typedef struct ts_voxels_info {
 
 #define TS_VOXELS_INFO_INIT TS_STRUCT_INIT_(ts_voxels_info)
 
-/** *out must start as TS_VOXELS_INFO_INIT. */
+/** Gives the voxels' number and extent. *out must start as TS_VOXELS_INFO_INIT. */
 TS_API ts_status ts_voxels_describe(const ts_voxels *voxels, ts_voxels_info *out);
 
-/** Writes [voxels, 1 + axes], as int32 or int64. */
+/** Writes the coordinates of any voxels, [voxels, 1 + axes], as int32 or int64. */
 TS_API ts_status ts_voxels_coordinates(ts_context *context, const ts_voxels *voxels,
                                        const ts_tensor *coordinates);
 
-/** For voxels made from points: writes the row of each point's voxel, [points], as int32 or int64.
- */
+/** For voxels made from points: writes each point's voxel's row, [points], as int32 or int64. */
 TS_API ts_status ts_voxels_point_map(ts_context *context, const ts_voxels *voxels,
                                      const ts_tensor *rows);
 
+/** How a voxel gets its features from those of its points. */
 typedef enum ts_voxel_reduction {
     TS_VOXEL_MEAN = 0,
     TS_VOXEL_FIRST = 1 /**< The point with the lowest row. */
@@ -100,6 +105,7 @@ typedef enum ts_pairs_kind {
     TS_PAIRS_TRANSPOSED = 2
 } ts_pairs_kind;
 
+/** A kernel's geometry. In each array, entries past the last axis are ignored. */
 typedef struct ts_pairs_options {
     uint64_t struct_size;
     int64_t kind;                         /**< A ts_pairs_kind. */
@@ -119,7 +125,8 @@ typedef struct ts_pairs_options {
 
 #define TS_PAIRS_OPTIONS_INIT TS_STRUCT_INIT_(ts_pairs_options)
 
-/** Strided and transposed outputs are in ascending order of batch and axes.
+/** Finds the rows that a kernel joins. Strided and transposed outputs are in ascending order of
+ *  batch and axes.
  *  Ownership: release *out with ts_pairs_destroy(). */
 TS_API ts_status ts_pairs_create(ts_context *context, const ts_pairs_options *options,
                                  const ts_voxels *inputs, ts_pairs **out);
@@ -128,12 +135,13 @@ TS_API ts_status ts_pairs_create(ts_context *context, const ts_pairs_options *op
  *  the outputs are the inputs of `pairs` in their order. It shares their memory. */
 TS_API ts_status ts_pairs_invert(const ts_pairs *pairs, ts_pairs **out);
 
-/** Accepts NULL. */
+/** Lets go of the pairs. Accepts NULL. */
 TS_API void ts_pairs_destroy(ts_pairs *pairs);
 
 /** The voxels of the outputs, for the layers that follow. Release *out with ts_voxels_destroy(). */
 TS_API ts_status ts_pairs_outputs(const ts_pairs *pairs, ts_voxels **out);
 
+/** What ts_pairs_describe() gives. */
 typedef struct ts_pairs_info {
     uint64_t struct_size;
     int64_t inputs, outputs;
@@ -144,13 +152,12 @@ typedef struct ts_pairs_info {
 
 #define TS_PAIRS_INFO_INIT TS_STRUCT_INIT_(ts_pairs_info)
 
-/** *out must start as TS_PAIRS_INFO_INIT. */
+/** Gives the pairs' counts and their memory. *out must start as TS_PAIRS_INFO_INIT. */
 TS_API ts_status ts_pairs_describe(const ts_pairs *pairs, ts_pairs_info *out);
 
 /** Writes spconv's layout, as int32 or int64. `lists` is [2, offsets, inputs]: input rows and then
  *  output rows, each list packed to the front and padded with -1. `counts` is [offsets], all
- * filled. Either may be NULL. The order inside a list depends on neither the budget nor the device.
- */
+ *  filled. Either may be NULL. The order in a list depends on neither the budget nor the device. */
 TS_API ts_status ts_pairs_export(ts_context *context, const ts_pairs *pairs, const ts_tensor *lists,
                                  const ts_tensor *counts);
 
@@ -158,20 +165,21 @@ TS_API ts_status ts_pairs_export(ts_context *context, const ts_pairs *pairs, con
  *  its tapes keep them alive.
  *
  *  Where the inputs of one layer's pairs are the ts_voxels that are the outputs of the layer
- * before, features stay in a spatial order of the library's own between the two: through
- * activations, sums, products, linear layers, batch and layer normalisation, and concatenation of
- * channels. The caller, and every other layer, sees them in the order of their voxels. */
+ *  before, features stay in a spatial order of the library's own between the two: through
+ *  activations, sums, products, linear layers, batch and layer normalisation, and concatenation of
+ *  channels. The caller, and every other layer, sees them in the order of their voxels. */
 TS_API ts_status ts_graph_bind_pairs(ts_graph *graph, ts_value value, const ts_pairs *pairs);
 
-/** [inputs, Cin] to [outputs, Cout]. `weight` is [Cout, Cin, kernel...] for every kind of pairs;
- * with channels last, that is the memory of spconv 2's weights. `bias` is [Cout] or TS_VALUE_NONE.
- */
+/** Convolves [inputs, Cin] to [outputs, Cout]. `weight` is [Cout, Cin, kernel...] for every kind of
+ *  pairs; with channels last, that is the memory of spconv 2's weights. `bias` is [Cout] or
+ *  TS_VALUE_NONE. */
 TS_API ts_value ts_graph_sparse_conv(ts_graph *graph, ts_value input, ts_value pairs,
                                      ts_value weight, ts_value bias);
 
-/** Over the inputs that each output has; one that has none is zero. A tie goes to the first offset.
- */
+/** The largest of the inputs that each output has, or zero. A tie goes to the first offset. */
 TS_API ts_value ts_graph_sparse_max_pool(ts_graph *graph, ts_value input, ts_value pairs);
+
+/** The mean of the inputs that each output has, or zero. */
 TS_API ts_value ts_graph_sparse_average_pool(ts_graph *graph, ts_value input, ts_value pairs);
 
 #ifdef __cplusplus

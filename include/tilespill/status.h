@@ -19,6 +19,7 @@ extern "C" {
 #define TS_API
 #endif
 
+/** What became of a call. */
 typedef enum ts_status {
     TS_OK = 0,
     TS_ERR_ARGUMENT = 1,  /**< The call was refused before anything was written. */
@@ -34,7 +35,7 @@ typedef enum ts_status {
 /** The version of the loaded library, as "major.minor.patch". */
 TS_API const char *ts_version(void);
 
-/** This thread's latest failure. Borrowed until its next ts_ call. */
+/** Describes this thread's latest failure. The text is borrowed until its next ts_ call. */
 TS_API const char *ts_error_message(void);
 
 #ifdef __cplusplus

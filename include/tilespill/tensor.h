@@ -11,8 +11,8 @@ extern "C" {
 
 #define TS_MAX_RANK 8
 
-/** Results have one of the first three types. Inputs may have any, and are converted tile by
- *  tile. */
+/** The types of elements. Results have one of the first three. Inputs may have any, and are
+ *  converted tile by tile. */
 typedef enum ts_dtype {
     TS_FLOAT32 = 0,
     TS_FLOAT16 = 1,
@@ -28,11 +28,13 @@ typedef enum ts_dtype {
     TS_UINT64 = 11
 } ts_dtype;
 
+/** The order of a dense array's elements in memory. */
 typedef enum ts_layout {
     TS_CHANNELS_FIRST = 0, /**< Row-major. */
     TS_CHANNELS_LAST = 1   /**< Row-major, except that axis 1 varies fastest. */
 } ts_layout;
 
+/** Where a tensor lies. */
 typedef enum ts_memory {
     TS_MEMORY_HOST = 0, /**< Anything the CPU can address, mapped files included. */
     TS_MEMORY_CUDA = 1  /**< Memory of the GPU `ordinal`, in its primary context. */

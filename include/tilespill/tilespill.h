@@ -1,5 +1,9 @@
 /** @file
- *  The whole public API, but for <tilespill/mpi.h>. */
+ *  The whole public API, for C and C++, but for <tilespill/mpi.h>.
+ *
+ *  Start every struct that has a `struct_size` from its INIT macro; a field that is left at zero
+ *  takes its default. A function that can fail returns a ts_status, and ts_error_message() then
+ *  says what was wrong and what to do. The library never prints, aborts or exits. */
 #ifndef TILESPILL_TILESPILL_H
 #define TILESPILL_TILESPILL_H
 

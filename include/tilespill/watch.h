@@ -12,12 +12,13 @@ extern "C" {
 #define TS_WATCH_STEPS 12
 #define TS_MAX_WATCH_GAUGES 64
 
+/** Follows the memory of one training loop. */
 typedef struct ts_watcher ts_watcher;
 
+/** What it takes to make a finding. */
 typedef struct ts_watcher_options {
     uint64_t struct_size;
-    /** Growth counts once it has lasted this long. At least TS_WATCH_STEPS, which is the default.
-     */
+    /** Growth counts once it has lasted this long. At least TS_WATCH_STEPS, the default. */
     int64_t steps;
     uint64_t growth_bytes; /**< And once it comes to this much; 64 MiB. */
     double limit_fraction; /**< The share of the host's limit that is too near, in (0, 1]; 0.9. */
@@ -25,13 +26,13 @@ typedef struct ts_watcher_options {
 
 #define TS_WATCHER_OPTIONS_INIT TS_STRUCT_INIT_(ts_watcher_options)
 
-/** NULL options mean defaults.
+/** Starts a watch. NULL options mean defaults.
  *  Ownership: release *out with ts_watcher_destroy(). It belongs to no context.
  *  Failure: *out is NULL.
  *  Threads: use it from one at a time. */
 TS_API ts_status ts_watcher_create(const ts_watcher_options *options, ts_watcher **out);
 
-/** Accepts NULL. */
+/** Frees the watcher and its findings. Accepts NULL. */
 TS_API void ts_watcher_destroy(ts_watcher *watcher);
 
 /** Adds what a context's ledger holds now to this step. Call it once a step for each context. */
@@ -47,12 +48,13 @@ TS_API ts_status ts_watcher_add_bytes(ts_watcher *watcher, const char *name, uin
  *  it at the same point of each step. A finding comes again only if it has become twice as bad. */
 TS_API ts_status ts_watcher_step(ts_watcher *watcher, int32_t *out_findings);
 
+/** What has been found. */
 typedef enum ts_finding_kind {
     TS_FINDING_GROWTH = 0, /**< Something has grown steadily. */
     TS_FINDING_LIMIT = 1   /**< The limit of the cgroup, the SLURM job or the machine is near. */
 } ts_finding_kind;
 
-/** Its strings are borrowed until the watcher's next step. */
+/** One warning. Its strings are borrowed until the watcher's next step. */
 typedef struct ts_finding {
     uint64_t struct_size;
     int64_t kind; /**< A ts_finding_kind. */
