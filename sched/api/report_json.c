@@ -1,4 +1,4 @@
-/* Reports for programs. docs/library.md lists the keys. */
+/* Reports for programs. docs/reports.md lists the keys. */
 #include <inttypes.h>
 
 #include "api/report.h"

@@ -34,7 +34,7 @@ class Report:
         self._on_host.append({"shape": list(layout.shape), "bytes": layout.bytes})
 
     def to_dict(self) -> dict[str, Any]:
-        """docs/pytorch.md lists the keys."""
+        """docs/reports.md lists the keys."""
         passes = [{"pass": title, **json.loads(text)} for title, text in self._passes]
         is_known = self.need_bytes is not None and self.need_bytes < float("inf")
         figures: dict[str, Any] = {

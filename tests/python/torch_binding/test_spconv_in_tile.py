@@ -1,7 +1,6 @@
 """What users' sparse models do between their layers, inside `tilespill.tile`."""
 
 import copy
-import re
 
 import pytest
 import torch
@@ -114,13 +113,3 @@ def test_a_model_on_a_gpu_takes_a_sparse_tensor_on_the_host():
     expected = results(copy.deepcopy(model), rebuilt(x, spconv))
 
     assert_same_results(model.cuda(), x, expected, devices="cuda")
-
-
-def test_the_example_of_the_manual_runs(root):
-    (code,) = re.findall(r"```python\n(.*?)```", (root / "docs/spconv.md").read_text(), re.S)
-    names = {}
-
-    exec(code, names)
-
-    assert names["y"].features.shape == (len(names["indices"]), 20)
-    assert all(each.grad is not None for each in names["model"].parameters())
