@@ -108,7 +108,7 @@ LOWLEVEL = "import numpy as np; from tilespill import lowlevel as ts\n"
 PYTHON = {
     "README.md#tilespill": Setup(NETWORK, TILED + TRAINED, {"2GiB": "128KiB"}),
     "docs/clusters.md#in-pytorch": Setup(
-        "import torch; torch.manual_seed(0)" + NETWORK,
+        SMALL_BUDGET + "torch.manual_seed(0)" + NETWORK,
         TRAINED
         + """
 stage = tilespill.report().to_dict()["passes"][0]["stages"][0]
