@@ -7,6 +7,8 @@
 #include "core/alloc.h"
 #include "core/clock.h"
 #include "core/text.h"
+#include "core/thread.h"
+#include "device/cuda/peers.h"
 #include "device/cuda/stream.h"
 
 /* The device's timeout is brought within these to wait for an abort. */
@@ -21,12 +23,17 @@ ts_status ts_nccl_end_poll(ts_nccl_end *end, bool *out_ready)
         return ts_fail(TS_ERR_DEVICE, "%s has left the other GPUs after a failure", name);
     ts_nccl_result state = TS_NCCL_SUCCESS;
     TS_TRY(TS_NCCL_CALL(end, ncclCommGetAsyncError, end->comm, &state));
+    /* Before 2.27 a finished group stays in its thread's own storage until the communicator is next
+     * used, and whichever thread does that clears it, with no lock. So this one does, at once. */
+    int members;
+    if (state == TS_NCCL_SUCCESS)
+        state = end->nccl->ncclCommCount(end->comm, &members);
     *out_ready = state == TS_NCCL_SUCCESS;
+    ts_status status = ts_nccl_check(name, "NCCL", state);
     /* NCCL does not say which error. If it is a fault, waiting for the streams will show that. */
     if (state == TS_NCCL_UNHANDLED_CUDA_ERROR)
-        return ts_fail(TS_ERR_MEMORY,
-                       "%s: NCCL failed with a CUDA error, most likely a lack of memory", name);
-    return ts_nccl_check(name, "NCCL", state);
+        return ts_fail(TS_ERR_MEMORY, "%s, most likely for lack of memory", ts_error_message());
+    return status;
 }
 
 ts_status ts_nccl_end_group(ts_nccl_end *end, ts_status status)
@@ -62,10 +69,11 @@ static ts_status start_group(ts_nccl_end *end)
     return ts_nccl_check(end->base.device->name, "ncclGroupStart", end->nccl->ncclGroupStart());
 }
 
-static ts_status finish_group(ts_nccl_end *end, ts_status status)
+static ts_status finish_group(ts_nccl_end *end, ts_stream *stream, ts_status status)
 {
     TS_TRY(ts_nccl_end_group(end, status));
-    return await_queued(end);
+    TS_TRY(await_queued(end));
+    return ts_gpu_note_meeting(stream);
 }
 
 static ts_status exchange(ts_wire *wire, ts_stream *stream, const ts_post *posts, int count)
@@ -81,7 +89,7 @@ static ts_status exchange(ts_wire *wire, ts_stream *stream, const ts_post *posts
                              : TS_NCCL_CALL(end, ncclRecv, post->data, bytes, TS_NCCL_UINT8,
                                             post->peer, end->comm, handle);
     }
-    return finish_group(end, status);
+    return finish_group(end, stream, status);
 }
 
 static ts_status sum(ts_wire *wire, ts_stream *stream, const ts_sum *sums, int count)
@@ -97,7 +105,7 @@ static ts_status sum(ts_wire *wire, ts_stream *stream, const ts_sum *sums, int c
         status = TS_NCCL_CALL(end, ncclAllReduce, s->data, s->data, (size_t)s->count,
                               s->dtype == TS_FLOAT32 ? TS_NCCL_FLOAT32 : TS_NCCL_FLOAT64,
                               TS_NCCL_SUM, end->comm, ts_gpu_stream_handle(stream));
-    return finish_group(end, status);
+    return finish_group(end, stream, status);
 }
 
 /* An end that has been cut has no work left to fail, and its streams have yet to drain. */
@@ -141,7 +149,7 @@ static void cut(ts_wire *wire)
     bool has_communicator = end->comm && !end->is_cut;
     end->is_cut = true;
     if (has_communicator) {
-        end->is_aborting = pthread_create(&end->aborter, NULL, abort_communicator, end) == 0;
+        end->is_aborting = ts_thread_start(&end->aborter, abort_communicator, end) == 0;
         if (!end->is_aborting)
             abort_communicator(end);
     }

@@ -1,17 +1,11 @@
-/* Joining GPUs, of this process and of other ranks, in one NCCL communicator. */
+/* Joining GPUs, of this process and of other ranks, in one NCCL communicator. No GPU may be among
+ * them twice. */
 #include <string.h>
-
-#include <tilespill/context.h>
 
 #include "comm/cuda_nccl.h"
 #include "core/clock.h"
-#include "core/digest.h"
-#include "core/integer.h"
 #include "core/text.h"
 #include "device/cuda/stream.h"
-
-#define SERIALS_PER_SPEECH (TS_SPEECH_BYTES / (int)sizeof(uint64_t))
-_Static_assert(TS_MAX_DEVICES % SERIALS_PER_SPEECH == 0, "whole speeches");
 
 static ts_nccl_end *end_of(ts_wire *wire)
 {
@@ -23,47 +17,6 @@ static ts_status probe(const ts_device *device, const ts_team *team)
     (void)device, (void)team;
     const ts_nccl *nccl;
     return ts_nccl_load(&nccl);
-}
-
-/* Tells a GPU from every other, on any host. It is never zero. */
-static ts_status serial_of(ts_device *device, uint64_t *out)
-{
-    ts_gpu *gpu = ts_gpu_of(device);
-    CUuuid uuid;
-    TS_TRY(TS_DRIVER_CALL(gpu, cuDeviceGetUuid_v2, &uuid, gpu->handle));
-    ts_digest digest = { 0 };
-    ts_digest_add(&digest, &uuid, sizeof uuid);
-    *out = digest.words[1] | 1;
-    return TS_OK;
-}
-
-/* Compares this rank's serials with a speech's worth of a rank's, which start at its `first`. */
-static ts_status refuse_repeats(const ts_wire_order *order, const uint64_t *serials, int rank,
-                                const uint64_t *theirs, int first)
-{
-    int own = ts_team_own(order->team);
-    for (int i = 0; i < order->device_count; i++)
-        for (int k = 0; k < SERIALS_PER_SPEECH; k++)
-            if (theirs[k] == serials[i] && (rank != own || first + k != i))
-                return ts_fail(TS_ERR_DEVICE,
-                               "%s is also a device of rank %d, and NCCL takes each GPU only once",
-                               order->devices[i]->name, rank);
-    return TS_OK;
-}
-
-static ts_status refuse_shared_gpus(const ts_wire_order *order)
-{
-    uint64_t serials[TS_MAX_DEVICES] = { 0 };
-    for (int i = 0; i < order->device_count; i++)
-        TS_TRY(serial_of(order->devices[i], &serials[i]));
-    ts_team *team = order->team;
-    for (int at = 0; at < ts_min(order->members, TS_MAX_DEVICES); at += SERIALS_PER_SPEECH) {
-        TS_TRY(ts_team_meet(team, serials + at, TS_SPEECH_BYTES));
-        for (int rank = 0; rank < ts_team_count(team); rank++)
-            TS_TRY(refuse_repeats(order, serials, rank,
-                                  team ? ts_team_speech(team, rank) : serials + at, at));
-    }
-    return TS_OK;
 }
 
 /* Wherever NCCL is called, a member's context is current: with none, it would make GPU 0's. */
@@ -140,7 +93,6 @@ static ts_status open_wire(const ts_wire_order *order, ts_wire **out)
     TS_TRY(ts_nccl_load(&nccl));
     for (int i = 0; i < order->device_count; i++)
         TS_TRY(ts_nccl_end_create(nccl, order->devices[i], &out[i]));
-    TS_TRY(refuse_shared_gpus(order));
 
     ts_nccl_id id = { 0 };
     if (ts_team_own(order->team) == 0)

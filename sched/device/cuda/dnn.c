@@ -1,25 +1,15 @@
 #include "device/cuda/dnn.h"
 
-#include <pthread.h>
-
 #include "core/integer.h"
 #include "device/cuda/library.h"
 
 #define SYMBOL(name) TS_SYMBOL(ts_dnn, name)
 static const ts_symbol symbols[] = { TS_DNN_FUNCTIONS(SYMBOL) };
 
-static const ts_library library = {
-    "cuDNN 9 library", "libcudnn.so.9", "TILESPILL_CUDNN", symbols, TS_COUNT(symbols),
-};
-
-/* The table is written under the lock, and never once `ready` is set. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static ts_dnn dnn;
-static bool ready;
 
 static ts_status start(void)
 {
-    TS_TRY(ts_library_load(&library, &dnn));
     size_t version = dnn.cudnnGetVersion();
     if (version / 10000 != CUDNN_MAJOR)
         return ts_fail(TS_ERR_DEVICE, "cuDNN has version %zu, but tilespill was built for cuDNN %d",
@@ -29,12 +19,12 @@ static ts_status start(void)
 
 ts_status ts_dnn_load(const ts_dnn **out)
 {
-    pthread_mutex_lock(&lock);
-    ts_status status = ready ? TS_OK : start();
-    ready = status == TS_OK;
-    pthread_mutex_unlock(&lock);
-    *out = status == TS_OK ? &dnn : NULL;
-    return status;
+    static ts_library library = {
+        "cuDNN 9 library", "libcudnn.so.9", "TILESPILL_CUDNN", symbols,
+        TS_COUNT(symbols), .table = &dnn,   .start = start,
+    };
+    *out = &dnn;
+    return ts_library_load(&library);
 }
 
 bool ts_dnn_out_of_memory(cudnnStatus_t result)

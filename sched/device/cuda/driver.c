@@ -1,32 +1,23 @@
 #include "device/cuda/driver.h"
 
-#include <pthread.h>
-#include <stdbool.h>
-
 #include "core/integer.h"
 #include "device/cuda/library.h"
 
 #define SYMBOL(name) TS_SYMBOL(ts_driver, name)
 static const ts_symbol symbols[] = { TS_DRIVER_FUNCTIONS(SYMBOL) };
 
-static const ts_library library = {
-    "NVIDIA driver", "libcuda.so.1", "TILESPILL_CUDA_DRIVER", symbols, TS_COUNT(symbols),
-};
-
-/* The table is written under the lock, and never once `ready` is set. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static ts_driver driver;
-static bool ready;
 
 static ts_status start(void)
 {
-    TS_TRY(ts_library_load(&library, &driver));
-
     CUresult result = driver.cuInit(0);
     if (result == CUDA_ERROR_STUB_LIBRARY)
         return ts_fail(TS_ERR_DEVICE, "the NVIDIA driver that was found is the toolkit's stub");
     if (result == CUDA_ERROR_NO_DEVICE)
         return ts_fail(TS_ERR_DEVICE, "the NVIDIA driver finds no GPU");
+    if (result == CUDA_ERROR_NOT_INITIALIZED)
+        return ts_fail(TS_ERR_DEVICE, "the NVIDIA driver does not start, as when a process was "
+                                      "forked from one that had used CUDA");
     int version = 0;
     if (ts_driver_check("the NVIDIA driver does not start", "cuInit", result) != TS_OK ||
         ts_driver_check("the NVIDIA driver does not start", "cuDriverGetVersion",
@@ -43,12 +34,12 @@ static ts_status start(void)
 
 ts_status ts_driver_load(const ts_driver **out)
 {
-    pthread_mutex_lock(&lock);
-    ts_status status = ready ? TS_OK : start();
-    ready = status == TS_OK;
-    pthread_mutex_unlock(&lock);
-    *out = status == TS_OK ? &driver : NULL;
-    return status;
+    static ts_library library = {
+        "NVIDIA driver",   "libcuda.so.1",   "TILESPILL_CUDA_DRIVER", symbols,
+        TS_COUNT(symbols), .table = &driver, .start = start,
+    };
+    *out = &driver;
+    return ts_library_load(&library);
 }
 
 ts_status ts_driver_check(const char *subject, const char *call, CUresult result)

@@ -34,6 +34,7 @@
     X(cuStreamCreate)            \
     X(cuStreamDestroy)           \
     X(cuStreamQuery)             \
+    X(cuStreamIsCapturing)       \
     X(cuStreamWaitEvent)         \
     X(cuEventCreate)             \
     X(cuEventDestroy)            \

@@ -1,5 +1,7 @@
 #include "device/cuda/engine.h"
 
+#include "device/cuda/peers.h"
+
 /* The heuristics list some forty configurations, with those that use no tensor cores last. */
 #define MOST_CONFIGS 128
 
@@ -180,6 +182,7 @@ static void consider_ranking(search *s, cudnnBackendHeurMode_t mode)
 ts_status ts_dnn_choose_engine(ts_dnn_graph *graph, cudnnBackendDescriptor_t operation,
                                const ts_dnn_wishes *wishes, bool *tensor_cores)
 {
+    TS_TRY(ts_gpu_await_peers(graph->gpu)); /* building a plan may load its kernels */
     const ts_dnn_attribute attributes[] = {
         { CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, 1, &graph->gpu->cudnn },
         { CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &operation },

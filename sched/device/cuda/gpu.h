@@ -28,7 +28,9 @@ typedef struct ts_gpu {
     int multiprocessors;
     int max_pitch_bytes; /* of a 2-D copy */
     ts_gpu_stream streams[TS_STREAMS];
-    CUevent caller_done;
+    ts_event *caller_done;
+    ts_event *peers_met; /* follows the latest work that waits for other GPUs */
+    int since_meeting;   /* calls, from the first such work that has not been waited for */
     bool stalled; /* a wait has passed its deadline, and the streams have not been idle since */
 
     cudnnHandle_t cudnn;

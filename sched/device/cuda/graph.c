@@ -1,5 +1,6 @@
 #include "device/cuda/graph.h"
 
+#include "device/cuda/peers.h"
 #include "device/cuda/stream.h"
 
 bool ts_dnn_note(ts_dnn_graph *graph, const char *call, cudnnStatus_t result)
@@ -80,6 +81,8 @@ ts_status ts_dnn_execute(ts_stream *stream, ts_dnn_graph *graph, int count, cons
     ts_gpu *gpu = graph->gpu;
     CUstream handle = ts_gpu_stream_handle(stream);
     *refused = false;
+    /* A plan may load its kernels when it first runs. */
+    TS_TRY(graph->launched ? ts_gpu_make_room(gpu) : ts_gpu_await_peers(gpu));
     if (gpu->cudnn_stream != handle) {
         TS_TRY(TS_DNN_CALL(gpu, cudnnSetStream, gpu->cudnn, handle));
         gpu->cudnn_stream = handle;

@@ -2,6 +2,7 @@
 
 #include "core/alloc.h"
 #include "core/integer.h"
+#include "device/cuda/peers.h"
 
 #define WARP 32
 #define THREADS 256
@@ -28,6 +29,7 @@ static ts_status load_module(ts_gpu *gpu, const void *fatbin, CUmodule *out)
 
 static ts_status load_function(ts_gpu *gpu, const ts_gpu_kernel *kernel, ts_gpu_function *out)
 {
+    TS_TRY(ts_gpu_await_peers(gpu));
     *out = (ts_gpu_function){ .kernel = kernel };
     for (int64_t i = 0; i < gpu->function_count; i++)
         if (gpu->functions[i].kernel->fatbin == kernel->fatbin)
@@ -66,6 +68,7 @@ ts_status ts_gpu_launch_blocks(ts_stream *stream, const ts_gpu_kernel *kernel, i
     ts_gpu *gpu = ts_gpu_of(stream->device);
     CUfunction function;
     TS_TRY(find_function(gpu, kernel, &function));
+    TS_TRY(ts_gpu_make_room(gpu));
 
     int64_t grid = ts_min(blocks, (int64_t)gpu->multiprocessors * BLOCKS_PER_MULTIPROCESSOR);
     ts_status status =

@@ -1,8 +1,11 @@
 #include "device/cuda/library.h"
 
 #include <dlfcn.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
+#include <unistd.h>
 
 static ts_status open_library(const ts_library *library, const char *path, void **out)
 {
@@ -31,7 +34,7 @@ static void *find_symbol(void *handle, const char *name)
     return address;
 }
 
-ts_status ts_library_load(const ts_library *library, void *table)
+static ts_status load(const ts_library *library)
 {
     const char *path = secure_getenv(library->variable);
     if (!path || !*path)
@@ -47,7 +50,27 @@ ts_status ts_library_load(const ts_library *library, void *table)
             return ts_fail(TS_ERR_DEVICE, "the %s is too old or not one (%s lacks %s)",
                            library->title, path, symbol->name);
         }
-        memcpy((char *)table + symbol->offset, &address, sizeof address);
+        memcpy((char *)library->table + symbol->offset, &address, sizeof address);
     }
-    return TS_OK;
+    return library->start();
+}
+
+ts_status ts_library_load(ts_library *library)
+{
+    pid_t self = getpid();
+    pid_t owner = 0;
+    while (!atomic_compare_exchange_strong(&library->owner, &owner, -self)) {
+        if (owner == self)
+            return TS_OK;
+        if (owner != -self)
+            return ts_fail(TS_ERR_DEVICE,
+                           "this process was forked from one that had started the %s, and must be "
+                           "spawned instead to use a GPU",
+                           library->title);
+        nanosleep(&(struct timespec){ .tv_nsec = 1000000 }, NULL);
+        owner = 0;
+    }
+    ts_status status = load(library);
+    library->owner = status == TS_OK ? self : 0;
+    return status;
 }

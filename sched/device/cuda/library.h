@@ -3,6 +3,7 @@
 #define TS_DEVICE_CUDA_LIBRARY_H
 
 #include <stddef.h>
+#include <sys/types.h>
 
 #include "core/status.h"
 
@@ -21,9 +22,15 @@ typedef struct ts_library {
     const char *variable; /* may hold a path to use instead */
     const ts_symbol *symbols;
     int symbol_count;
+    void *table;
+    ts_status (*start)(void); /* checks the library, once the table is filled */
+    /* The process that has loaded it, negated while it is doing so; at first 0. A mutex would stay
+     * locked in a child that was forked meanwhile. */
+    _Atomic pid_t owner;
 } ts_library;
 
-/* On success the library stays loaded for the life of the process. */
-ts_status ts_library_load(const ts_library *library, void *table);
+/* Fills the table and starts the library, unless that has been done. Any thread may call it. After
+ * a success the table never changes, and the library stays loaded. */
+ts_status ts_library_load(ts_library *library);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "core/integer.h"
 #include "core/text.h"
+#include "device/cuda/peers.h"
 #include "device/cuda/stream.h"
 
 static CUdeviceptr address_of(const void *pointer)
@@ -73,6 +74,7 @@ static ts_status transfer_run(ts_stream *stream, bool to_device, void *host, CUd
 {
     ts_gpu *gpu = ts_gpu_of(stream->device);
     CUstream handle = ts_gpu_stream_handle(stream);
+    TS_TRY(ts_gpu_make_room(gpu));
     if (to_device)
         return TS_DRIVER_CALL(gpu, cuMemcpyHtoDAsync, address, host, (size_t)bytes, handle);
     return TS_DRIVER_CALL(gpu, cuMemcpyDtoHAsync, host, address, (size_t)bytes, handle);
@@ -80,6 +82,8 @@ static ts_status transfer_run(ts_stream *stream, bool to_device, void *host, CUd
 
 static ts_status transfer_pitched(ts_stream *stream, const ts_transfer *transfer)
 {
+    ts_gpu *gpu = ts_gpu_of(stream->device);
+    TS_TRY(ts_gpu_make_room(gpu));
     CUDA_MEMCPY2D copy = { .WidthInBytes = (size_t)transfer->bytes,
                            .Height = (size_t)transfer->rows };
     if (transfer->to_device) {
@@ -97,12 +101,12 @@ static ts_status transfer_pitched(ts_stream *stream, const ts_transfer *transfer
         copy.dstHost = transfer->host;
         copy.dstPitch = (size_t)transfer->host_pitch_bytes;
     }
-    return TS_DRIVER_CALL(ts_gpu_of(stream->device), cuMemcpy2DAsync, &copy,
-                          ts_gpu_stream_handle(stream));
+    return TS_DRIVER_CALL(gpu, cuMemcpy2DAsync, &copy, ts_gpu_stream_handle(stream));
 }
 
 ts_status ts_gpu_transfer(ts_stream *stream, const ts_transfer *transfer)
 {
+    ts_gpu *gpu = ts_gpu_of(stream->device);
     CUdeviceptr address = address_of(transfer->device);
     int64_t bytes = transfer->bytes;
     int64_t rows = ts_max(transfer->rows, 1);
@@ -110,10 +114,14 @@ ts_status ts_gpu_transfer(ts_stream *stream, const ts_transfer *transfer)
     int64_t device_pitch = transfer->device_pitch_bytes;
     if (bytes == 0)
         return TS_OK;
+    /* A copy of memory that is not pinned may wait for its stream. */
+    if (gpu->since_meeting > 0 &&
+        !pointer_has(gpu, transfer->host, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_MEMORYTYPE_HOST))
+        TS_TRY(ts_gpu_await_peers(gpu));
     if (rows == 1 || (host_pitch == bytes && device_pitch == bytes))
         return transfer_run(stream, transfer->to_device, transfer->host, address, rows * bytes);
     if (ts_min(host_pitch, device_pitch) >= bytes &&
-        ts_max(host_pitch, device_pitch) <= ts_gpu_of(stream->device)->max_pitch_bytes)
+        ts_max(host_pitch, device_pitch) <= gpu->max_pitch_bytes)
         return transfer_pitched(stream, transfer);
     for (int64_t row = 0; row < rows; row++)
         TS_TRY(transfer_run(stream, transfer->to_device, (char *)transfer->host + row * host_pitch,

@@ -1,7 +1,5 @@
 #include "device/cuda/nccl.h"
 
-#include <pthread.h>
-#include <stdbool.h>
 #include <stdio.h>
 
 #include "core/integer.h"
@@ -10,20 +8,12 @@
 #define SYMBOL(result, name, arguments) TS_SYMBOL(ts_nccl, name)
 static const ts_symbol symbols[] = { TS_NCCL_FUNCTIONS(SYMBOL) };
 
-static const ts_library library = {
-    "NCCL 2 library", "libnccl.so.2", "TILESPILL_NCCL", symbols, TS_COUNT(symbols),
-};
-
-/* The table is written under the lock, and never once `ready` is set. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static ts_nccl nccl;
-static bool ready;
 
 static ts_status start(void)
 {
-    TS_TRY(ts_library_load(&library, &nccl));
     int version = 0;
-    TS_TRY(ts_nccl_check(library.title, "ncclGetVersion", nccl.ncclGetVersion(&version)));
+    TS_TRY(ts_nccl_check("NCCL", "ncclGetVersion", nccl.ncclGetVersion(&version)));
     (void)snprintf(nccl.name, sizeof nccl.name, "NCCL %d.%d.%d", version / 10000,
                    version / 100 % 100, version % 100);
     if (version < TS_NCCL_OLDEST)
@@ -34,12 +24,12 @@ static ts_status start(void)
 
 ts_status ts_nccl_load(const ts_nccl **out)
 {
-    pthread_mutex_lock(&lock);
-    ts_status status = ready ? TS_OK : start();
-    ready = status == TS_OK;
-    pthread_mutex_unlock(&lock);
-    *out = status == TS_OK ? &nccl : NULL;
-    return status;
+    static ts_library library = {
+        "NCCL 2 library",  "libnccl.so.2", "TILESPILL_NCCL", symbols,
+        TS_COUNT(symbols), .table = &nccl, .start = start,
+    };
+    *out = &nccl;
+    return ts_library_load(&library);
 }
 
 ts_status ts_nccl_check(const char *subject, const char *call, ts_nccl_result result)

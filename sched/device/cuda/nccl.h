@@ -7,8 +7,8 @@
 
 #include "device/cuda/driver.h"
 
-/* 2.18, in NCCL's own numbering. */
-#define TS_NCCL_OLDEST 21800
+/* 2.20, in NCCL's own numbering. In earlier ones only a group's own thread can abort it. */
+#define TS_NCCL_OLDEST 22000
 
 /* NCCL's enumerations. */
 typedef unsigned ts_nccl_result, ts_nccl_type, ts_nccl_reduction;
@@ -27,7 +27,7 @@ typedef struct ts_nccl_id {
     char bytes[128];
 } ts_nccl_id;
 
-/* The fields that 2.18 starts with. NCCL reads `size` bytes, and takes defaults for the rest. */
+/* The fields of 2.20. NCCL reads `size` bytes, and takes defaults for the rest. */
 typedef struct ts_nccl_config {
     size_t size;
     unsigned magic, version;
@@ -35,7 +35,7 @@ typedef struct ts_nccl_config {
     int cluster_size, least_blocks, most_blocks;
     const char *network;
     int shares_with_splits;
-    int unused; /* padding in 2.18, and a setting in later versions */
+    int unused; /* padding in 2.20, and a setting in later versions */
 } ts_nccl_config;
 
 #define TS_NCCL_UNSET INT_MIN
@@ -54,6 +54,7 @@ typedef struct ts_nccl_config {
     X(ts_nccl_result, ncclCommInitRankConfig,                                                      \
       (ts_nccl_comm *, int, ts_nccl_id, int, ts_nccl_config *))                                    \
     X(ts_nccl_result, ncclCommGetAsyncError, (ts_nccl_comm, ts_nccl_result *))                     \
+    X(ts_nccl_result, ncclCommCount, (ts_nccl_comm, int *))                                        \
     X(ts_nccl_result, ncclCommAbort, (ts_nccl_comm))                                               \
     X(ts_nccl_result, ncclGroupStart, (void))                                                      \
     X(ts_nccl_result, ncclGroupEnd, (void))                                                        \

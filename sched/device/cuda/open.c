@@ -42,8 +42,8 @@ static bool close_in_context(ts_gpu *gpu)
     if (gpu->cudnn)
         gpu->dnn->cudnnDestroy(gpu->cudnn);
     ts_gpu_unload_kernels(gpu);
-    if (gpu->caller_done)
-        gpu->driver->cuEventDestroy(gpu->caller_done);
+    ts_gpu_event_destroy(&gpu->base, gpu->caller_done);
+    ts_gpu_event_destroy(&gpu->base, gpu->peers_met);
     for (int i = 0; i < TS_STREAMS; i++) {
         if (gpu->streams[i].handle)
             gpu->driver->cuStreamDestroy(gpu->streams[i].handle);
@@ -103,9 +103,8 @@ static ts_status open_in_context(ts_gpu *gpu)
         gpu->streams[i] = (ts_gpu_stream){ { &gpu->base }, stream };
         gpu->base.streams[i] = &gpu->streams[i].base;
     }
-    CUevent event;
-    TS_TRY(TS_DRIVER_CALL(gpu, cuEventCreate, &event, CU_EVENT_DISABLE_TIMING));
-    gpu->caller_done = event;
+    TS_TRY(ts_gpu_event_create(&gpu->base, false, &gpu->caller_done));
+    TS_TRY(ts_gpu_event_create(&gpu->base, false, &gpu->peers_met));
 
     /* The handle takes device memory, so it is made before any budget is read from what is free. */
     cudnnHandle_t cudnn;

@@ -45,6 +45,19 @@ ts_status ts_gpu_wait(ts_stream *stream, ts_event *event)
                           ts_gpu_stream_handle(stream), handle_of(event), 0);
 }
 
+static ts_status mark_caller(ts_gpu *gpu, CUstream theirs)
+{
+    CUstreamCaptureStatus capture;
+    TS_TRY(TS_DRIVER_CALL(gpu, cuStreamIsCapturing, theirs, &capture));
+    /* Waiting for that stream would draw ours into the capture, where nothing runs. */
+    if (capture != CU_STREAM_CAPTURE_STATUS_NONE)
+        return ts_fail(TS_ERR_ARGUMENT,
+                       "the current stream of %s is being captured into a CUDA graph, which cannot "
+                       "hold the host's part of a pass; call tilespill outside the capture",
+                       gpu->base.name);
+    return TS_DRIVER_CALL(gpu, cuEventRecord, handle_of(gpu->caller_done), theirs);
+}
+
 ts_status ts_gpu_follow_caller(ts_device *device)
 {
     ts_gpu *gpu = ts_gpu_of(device);
@@ -52,13 +65,13 @@ ts_status ts_gpu_follow_caller(ts_device *device)
     void *theirs = NULL;
     if (caller->current_stream && caller->current_stream(caller->user, device->ordinal, &theirs))
         return ts_fail(TS_ERR_CALLBACK, "the current_stream callback failed for %s", device->name);
-    ts_status status = TS_DRIVER_CALL(gpu, cuEventRecord, gpu->caller_done, theirs);
-    if (status != TS_OK && theirs)
+    ts_status status = mark_caller(gpu, theirs);
+    if (status == TS_ERR_DEVICE && theirs)
         return ts_fail(status, "%s, on the stream %p; current_stream must give one of that GPU",
                        ts_error_message(), theirs);
     TS_TRY(status);
     for (int i = 0; i < TS_STREAMS; i++)
-        TS_TRY(TS_DRIVER_CALL(gpu, cuStreamWaitEvent, gpu->streams[i].handle, gpu->caller_done, 0));
+        TS_TRY(ts_gpu_wait(device->streams[i], gpu->caller_done));
     return TS_OK;
 }
 
