@@ -80,6 +80,13 @@ typedef struct standin_control {
     const char *(*first_violation)(void);
     /* Returns how many there were. */
     int64_t (*clear_violations)(void);
+
+    /* Fails the nth call from now of a wider kind than fail_nth() has. For a lack of memory, those
+     * that make a context, stream, event, module, function, pinned range, cuDNN handle or
+     * descriptor, or communicator. For a fault, all that use a context. restore() undoes it. */
+    void (*fail_nth_of_any)(int64_t nth, standin_failure failure);
+    /* Makes this CUstream one that is being captured into a graph, until restore(). */
+    void (*capture)(void *stream);
 } standin_control;
 
 #endif

@@ -34,6 +34,7 @@ cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t descript
     standin_descriptor fresh = { .type = descriptorType };
     if (!standin_facts_start(&fresh.facts, descriptorType))
         return not_modelled("descriptor type", descriptorType);
+    STANDIN_MAY_LACK_MEMORY(CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED);
     TRY(standin_real()->cudnnBackendCreateDescriptor(descriptorType, &fresh.real));
 
     STANDIN_LOCK();
@@ -194,13 +195,15 @@ static cudnnStatus_t finalise_plan(standin_descriptor *self)
     TRY(real->cudnnBackendFinalize(self->real));
     TRY(real->cudnnBackendGetAttribute(self->real, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
                                        CUDNN_TYPE_INT64, 1, &count, &self->facts.workspace_bytes));
-    STANDIN_LOCK();
+    STANDIN_LOCK_AS("cudnnBackendFinalize");
+    standin_queue_may_wait(self->facts.handle->context); /* it may load kernels */
     standin.counters.dnn_plans++;
     return CUDNN_STATUS_SUCCESS;
 }
 
 static cudnnStatus_t finalise(standin_descriptor *self)
 {
+    STANDIN_MAY_LACK_MEMORY(CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED);
     if (self->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
         return finalise_plan(self);
     if (self->type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)

@@ -8,6 +8,7 @@ typedef struct standin_descriptor {
     cudnnBackendDescriptor_t real;
     cudnnBackendDescriptorType_t type;
     bool finalised;
+    bool has_run; /* if it is a plan */
     standin_facts facts;
 } standin_descriptor;
 

@@ -81,7 +81,7 @@ static CUresult check_finalised(const standin_descriptor *descriptor,
     return CUDA_SUCCESS;
 }
 
-static CUresult submit(cudnnHandle_t handle, const standin_descriptor *plan,
+static CUresult submit(cudnnHandle_t handle, standin_descriptor *plan,
                        const standin_descriptor *pack)
 {
     STANDIN_LOCK_AS("cudnnBackendExecute");
@@ -100,6 +100,9 @@ static CUresult submit(cudnnHandle_t handle, const standin_descriptor *plan,
     STANDIN_TRY(bind_all(&draft, stream->context, &pack->facts.pack));
     if (standin.plans_refused)
         return CUDA_ERROR_NOT_SUPPORTED;
+    if (!plan->has_run)
+        standin_queue_may_wait(stream->context); /* it may load kernels */
+    plan->has_run = true;
     execution *self = standin_calloc(sizeof *self);
     *self = draft;
     STANDIN_TRY(standin_queue_submit(stream, STANDIN_LAUNCH, &self->work));

@@ -31,6 +31,7 @@ cudnnStatus_t cudnnCreate(cudnnHandle_t *handle)
     CUcontext context;
     if (standin_context_healthy(&context) != CUDA_SUCCESS)
         return CUDNN_STATUS_NOT_INITIALIZED;
+    STANDIN_MAY_LACK_MEMORY(CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED);
     *handle = standin_object_create(STANDIN_DNN_HANDLE, sizeof **handle);
     (*handle)->context = context;
     context->objects++;

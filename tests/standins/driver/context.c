@@ -45,10 +45,15 @@ CUresult standin_context_current(CUcontext *out)
     return check_retained(*out);
 }
 
+CUresult standin_context_fault(CUcontext context)
+{
+    return standin_fails_with(STANDIN_FAULT) ? standin_queue_fault(context) : context->fault;
+}
+
 CUresult standin_context_healthy(CUcontext *out)
 {
     STANDIN_TRY(standin_context_current(out));
-    return (*out)->fault;
+    return standin_context_fault(*out);
 }
 
 CUresult standin_context_expect(CUcontext owner, const char *what)
@@ -78,7 +83,8 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
     STANDIN_LOCK();
     STANDIN_TRY(standin_device_check(dev));
     CUcontext context = standin_context_of(dev);
-    STANDIN_TRY(context->fault);
+    STANDIN_TRY(standin_context_fault(context));
+    STANDIN_MAY_LACK_MEMORY(CUDA_ERROR_OUT_OF_MEMORY);
     if (!context->default_stream) {
         context->default_stream = standin_calloc(sizeof *context->default_stream);
         context->default_stream->context = context;

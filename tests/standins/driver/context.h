@@ -19,7 +19,9 @@ CUcontext standin_context_of(int ordinal);
 CUresult standin_check_initialised(void);
 /* A violation unless this thread has a current context. For clean-up, which outlasts a fault. */
 CUresult standin_context_current(CUcontext *out);
-/* The same, but a context that has faulted gives its fault. */
+/* The context's fault, which a test may have asked to happen now. */
+CUresult standin_context_fault(CUcontext context);
+/* As standin_context_current(), but a context that has faulted gives its fault. */
 CUresult standin_context_healthy(CUcontext *out);
 /* A violation unless the context that `what` belongs to is the current one. */
 CUresult standin_context_expect(CUcontext owner, const char *what);

@@ -31,6 +31,18 @@ static void fail_nccl(int device, int64_t nth)
     standin.nccl_injection = (standin_injection){ .countdown = nth, .device = device };
 }
 
+static void fail_nth_of_any(int64_t nth, standin_failure failure)
+{
+    STANDIN_LOCK();
+    standin.any_injection = (standin_injection){ nth, failure, -1 };
+}
+
+static void capture(void *stream)
+{
+    STANDIN_LOCK();
+    standin.captured = stream;
+}
+
 static void refuse_pinning(bool refuse)
 {
     STANDIN_LOCK();
@@ -61,7 +73,8 @@ static void restore(void)
     standin.pinning_refused = standin.stalled = false;
     standin.engines_withheld = standin.plans_refused = false;
     memset(standin.injections, 0, sizeof standin.injections);
-    standin.nccl_injection.countdown = 0;
+    standin.nccl_injection.countdown = standin.any_injection.countdown = 0;
+    standin.captured = NULL;
     for (int i = 0; i < standin.devices; i++) {
         standin_context_of(i)->foreign_bytes = 0;
         standin_context_of(i)->fault = CUDA_SUCCESS;
@@ -101,4 +114,6 @@ const standin_control standin_controls = {
     .reset_counters = reset_counters,
     .first_violation = standin_first_violation,
     .clear_violations = standin_clear_violations,
+    .fail_nth_of_any = fail_nth_of_any,
+    .capture = capture,
 };

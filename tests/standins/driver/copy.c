@@ -70,6 +70,8 @@ static CUresult transfer(request call)
     STANDIN_TRY(
         standin_pinned_check(stream->context, call.host, extent(&call, call.host_pitch), &pinned));
     standin.counters.pageable_copies += !pinned;
+    if (!pinned && !call.plain)
+        standin_queue_may_wait(stream->context);
 
     /* A plain copy from pageable memory returns once it has read its source, before the data
      * lands. An "async" one that touches pageable memory may block, or may not. */

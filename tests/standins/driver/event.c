@@ -17,7 +17,7 @@ static CUresult check_healthy(CUevent event)
 {
     STANDIN_TRY(standin_check_initialised());
     STANDIN_TRY(standin_object_check(STANDIN_EVENT, event));
-    return event->context->fault;
+    return standin_context_fault(event->context);
 }
 
 CUresult cuEventCreate(CUevent *phEvent, unsigned int Flags)
@@ -27,6 +27,7 @@ CUresult cuEventCreate(CUevent *phEvent, unsigned int Flags)
     STANDIN_TRY(standin_context_healthy(&context));
     if (Flags & ~(unsigned)(CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING))
         return STANDIN_REFUSE(CUDA_ERROR_INVALID_VALUE, "flags %#x are not modelled", Flags);
+    STANDIN_MAY_LACK_MEMORY(CUDA_ERROR_OUT_OF_MEMORY);
     *phEvent = standin_object_create(STANDIN_EVENT, sizeof **phEvent);
     (*phEvent)->context = context;
     (*phEvent)->timed = !(Flags & CU_EVENT_DISABLE_TIMING);

@@ -9,6 +9,11 @@
 
 #define FATBIN_MAGIC 0xba55ed50U
 #define KIND_MACHINE_CODE 2
+#define FORMAT_SIZED 4
+#define ATTRIBUTE_MOST_THREADS 5
+
+/* Without launch bounds, a compiler may give each thread 255 of a block's 65,536 registers. */
+#define UNBOUNDED_THREADS 256
 
 typedef struct header {
     uint32_t magic;
@@ -23,6 +28,12 @@ typedef struct entry {
     uint32_t unused[3];
     uint32_t architecture;
 } entry;
+
+/* Of a kernel's section ".nv.info.NAME". */
+typedef struct attribute {
+    uint8_t format, name;
+    uint16_t value; /* for a sized one, the bytes that follow */
+} attribute;
 
 CUresult standin_fatbin_select(const void *image, standin_cubin *out)
 {
@@ -51,9 +62,39 @@ CUresult standin_fatbin_select(const void *image, standin_cubin *out)
                           STANDIN_ARCHITECTURE);
 }
 
-bool standin_cubin_has_kernel(standin_cubin cubin, const char *name)
+static Elf64_Shdr section_at(standin_cubin cubin, const Elf64_Ehdr *elf, size_t index)
 {
-    char section[256];
-    snprintf(section, sizeof section, ".text.%s", name);
-    return memmem(cubin.data, cubin.bytes, section, strlen(section) + 1) != NULL;
+    Elf64_Shdr section;
+    memcpy(&section, cubin.data + elf->e_shoff + index * elf->e_shentsize, sizeof section);
+    return section;
+}
+
+static unsigned bound_in(const char *next, const char *end)
+{
+    for (attribute found; next < end; next += found.format == FORMAT_SIZED ? found.value : 0) {
+        memcpy(&found, next, sizeof found);
+        next += sizeof found;
+        if (found.format == FORMAT_SIZED && found.name == ATTRIBUTE_MOST_THREADS) {
+            uint32_t sizes[3];
+            memcpy(sizes, next, sizeof sizes);
+            return sizes[0] * sizes[1] * sizes[2];
+        }
+    }
+    return UNBOUNDED_THREADS;
+}
+
+unsigned standin_cubin_most_threads(standin_cubin cubin, const char *name)
+{
+    char wanted[256];
+    snprintf(wanted, sizeof wanted, ".nv.info.%s", name);
+    Elf64_Ehdr elf;
+    memcpy(&elf, cubin.data, sizeof elf);
+    const char *names = cubin.data + section_at(cubin, &elf, elf.e_shstrndx).sh_offset;
+    for (size_t i = 0; i < elf.e_shnum; i++) {
+        Elf64_Shdr section = section_at(cubin, &elf, i);
+        const char *contents = cubin.data + section.sh_offset;
+        if (strcmp(names + section.sh_name, wanted) == 0)
+            return bound_in(contents, contents + section.sh_size);
+    }
+    return 0;
 }

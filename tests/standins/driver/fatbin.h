@@ -13,6 +13,7 @@ typedef struct standin_cubin {
 /* A violation unless the image is a fatbin with machine code for the stand-in's devices. */
 CUresult standin_fatbin_select(const void *image, standin_cubin *out);
 
-bool standin_cubin_has_kernel(standin_cubin cubin, const char *name);
+/* The most threads in a block of this kernel, or 0 if there is none of that name. */
+unsigned standin_cubin_most_threads(standin_cubin cubin, const char *name);
 
 #endif

@@ -179,6 +179,7 @@ CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
     STANDIN_TRY(standin_context_healthy(&context));
     if (bytesize == 0)
         return STANDIN_REFUSE(CUDA_ERROR_INVALID_VALUE, "zero bytes cannot be allocated");
+    standin_queue_may_wait(context);
     standin_failure failure;
     if (standin_injected(context->ordinal, STANDIN_ALLOCATION, &failure)) {
         if (failure == STANDIN_OUT_OF_MEMORY)

@@ -20,6 +20,7 @@ struct CUfunc_st {
     CUfunction next;
     CUmodule module;
     const standin_kernel *kernel;
+    unsigned most_threads;
 };
 
 typedef struct launch {
@@ -45,6 +46,8 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
     standin_cubin cubin;
     STANDIN_TRY(standin_context_healthy(&context));
     STANDIN_TRY(standin_fatbin_select(image, &cubin));
+    standin_queue_may_wait(context);
+    STANDIN_MAY_LACK_MEMORY(CUDA_ERROR_OUT_OF_MEMORY);
     *module = standin_object_create(STANDIN_MODULE, sizeof **module);
     (*module)->context = context;
     (*module)->cubin = cubin;
@@ -76,7 +79,8 @@ CUresult cuModuleUnload(CUmodule hmod)
 static CUresult add_function(CUmodule module, const char *name, CUfunction *out)
 {
     /* No violation: a caller may look through several modules. */
-    if (!standin_cubin_has_kernel(module->cubin, name))
+    unsigned most_threads = standin_cubin_most_threads(module->cubin, name);
+    if (most_threads == 0)
         return CUDA_ERROR_NOT_FOUND;
     const standin_kernel *kernel = kernels;
     while (kernel && strcmp(kernel->name, name) != 0)
@@ -84,8 +88,10 @@ static CUresult add_function(CUmodule module, const char *name, CUfunction *out)
     if (!kernel)
         return STANDIN_REFUSE(CUDA_ERROR_NOT_FOUND,
                               "%s has no host build: is it declared on one line?", name);
+    standin_queue_may_wait(module->context);
+    STANDIN_MAY_LACK_MEMORY(CUDA_ERROR_OUT_OF_MEMORY);
     *out = standin_object_create(STANDIN_FUNCTION, sizeof **out);
-    **out = (struct CUfunc_st){ module->functions, module, kernel };
+    **out = (struct CUfunc_st){ module->functions, module, kernel, most_threads };
     module->functions = *out;
     return CUDA_SUCCESS;
 }
@@ -94,7 +100,7 @@ CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
 {
     STANDIN_LOCK();
     STANDIN_TRY(check_own(hmod));
-    STANDIN_TRY(hmod->context->fault);
+    STANDIN_TRY(standin_context_fault(hmod->context));
     for (CUfunction function = hmod->functions; function; function = function->next) {
         if (strcmp(function->kernel->name, name) == 0) {
             *hfunc = function;
@@ -109,8 +115,9 @@ static bool fits(uint3 size, unsigned x, unsigned y, unsigned z)
     return size.x >= 1 && size.x <= x && size.y >= 1 && size.y <= y && size.z >= 1 && size.z <= z;
 }
 
-static CUresult check_limits(const char *name, uint3 grid, uint3 block, unsigned shared_bytes)
+static CUresult check_limits(CUfunction function, uint3 grid, uint3 block, unsigned shared_bytes)
 {
+    const char *name = function->kernel->name;
     if (!fits(grid, INT32_MAX, STANDIN_MAX_GRID_YZ, STANDIN_MAX_GRID_YZ))
         return STANDIN_REFUSE(CUDA_ERROR_INVALID_VALUE, "%s cannot have a grid of %ux%ux%u", name,
                               grid.x, grid.y, grid.z);
@@ -118,6 +125,10 @@ static CUresult check_limits(const char *name, uint3 grid, uint3 block, unsigned
         block.x * block.y * block.z > STANDIN_MAX_BLOCK_THREADS)
         return STANDIN_REFUSE(CUDA_ERROR_INVALID_VALUE, "%s cannot have a block of %ux%ux%u", name,
                               block.x, block.y, block.z);
+    if (block.x * block.y * block.z > function->most_threads)
+        return STANDIN_REFUSE(CUDA_ERROR_INVALID_VALUE,
+                              "the launch bounds of %s allow it %u threads, not %u", name,
+                              function->most_threads, block.x * block.y * block.z);
     if (shared_bytes != 0)
         return STANDIN_REFUSE(CUDA_ERROR_INVALID_VALUE,
                               "%s asks for dynamic shared memory, which is not modelled", name);
@@ -180,7 +191,7 @@ CUresult cuLaunchKernel(CUfunction f, unsigned int gridDimX, unsigned int gridDi
     STANDIN_TRY(standin_stream_resolve(hStream, &stream));
     STANDIN_TRY(standin_object_check(STANDIN_FUNCTION, f));
     STANDIN_TRY(check_own(f->module));
-    STANDIN_TRY(check_limits(f->kernel->name, grid, block, sharedMemBytes));
+    STANDIN_TRY(check_limits(f, grid, block, sharedMemBytes));
     if (extra || !kernelParams || !kernelParams[0])
         return STANDIN_REFUSE(CUDA_ERROR_INVALID_VALUE, "%s takes one struct, in kernelParams",
                               f->kernel->name);

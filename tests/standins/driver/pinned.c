@@ -61,7 +61,8 @@ CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned int Flags)
     if (*find(address, bytesize))
         return STANDIN_REFUSE(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED,
                               "part of the range is already registered");
-    if (standin.pinning_refused)
+    standin_queue_may_wait(context);
+    if (standin.pinning_refused || standin_fails_with(STANDIN_OUT_OF_MEMORY))
         return CUDA_ERROR_OUT_OF_MEMORY;
 
     registration *range = standin_calloc(sizeof *range);

@@ -12,6 +12,9 @@
 /* How long a call with no deadline waits for another device's work to be queued. */
 #define PATIENCE_MS 20e3
 
+/* With more in a stream, a call that queues work waits for room. */
+#define STREAM_ROOM 1024
+
 static CUstream busy; /* the streams that have work */
 static uint64_t last_serial, last_search;
 
@@ -22,9 +25,35 @@ void standin_work_uses(standin_work *work, uintptr_t address, size_t bytes)
     work->spans[work->span_count++] = standin_span_at(address, bytes);
 }
 
+/* The length of the stream from this thread's first work there that waits for other devices. */
+static int held_by_peers(CUstream stream)
+{
+    int length = stream->length;
+    for (const standin_work *work = stream->head; work; work = work->next, length--)
+        if (work->lingers && pthread_equal(work->thread, pthread_self()))
+            break;
+    return length;
+}
+
+void standin_queue_may_wait(CUcontext context)
+{
+    for (CUstream stream = busy; stream; stream = stream->next_busy) {
+        if (stream->context == context && held_by_peers(stream) > 0) {
+            standin_violation("it may wait, with no deadline, for NCCL work on device %d",
+                              context->ordinal);
+            return;
+        }
+    }
+}
+
 static void append(CUstream stream, standin_work *work)
 {
+    if (stream->length >= STREAM_ROOM && held_by_peers(stream) == STREAM_ROOM)
+        standin_violation("it waits for room, with no deadline, behind NCCL work on device %d",
+                          stream->context->ordinal);
+    stream->length++;
     work->serial = ++last_serial;
+    work->thread = pthread_self();
     if (stream->head) {
         stream->tail->next = work;
     } else {
@@ -89,6 +118,7 @@ static void retire_head(CUstream stream)
     if (work->release)
         work->release(work);
     stream->head = work->next;
+    stream->length--;
     free(work);
     if (stream->head)
         return;

@@ -2,6 +2,8 @@
 #ifndef STANDIN_DRIVER_QUEUE_H
 #define STANDIN_DRIVER_QUEUE_H
 
+#include <pthread.h>
+
 #include "standins/driver/context.h"
 
 #define STANDIN_MAX_SPANS 16
@@ -50,6 +52,7 @@ struct standin_work {
     /* The queue's own. */
     standin_work *next;
     uint64_t serial;
+    pthread_t thread; /* that queued it */
     standin_mark *reaches, *awaits;
     bool faults, has_run;
 };
@@ -57,6 +60,7 @@ struct standin_work {
 struct CUstream_st {
     CUcontext context;
     standin_work *head, *tail;
+    int length;
     CUstream next_busy;
     /* Scratch for finding out how far the stream could run. */
     standin_work *cursor;
@@ -80,6 +84,9 @@ void standin_mark_release(standin_mark *mark);
 CUresult standin_queue_poll(CUstream stream, const standin_mark *mark);
 CUresult standin_queue_finish(CUstream stream, const standin_mark *mark);
 CUresult standin_queue_finish_all(CUcontext context);
+/* For a call that may wait for the device, with no deadline: a violation while the thread has work
+ * there that waits for other devices, since they may never come. */
+void standin_queue_may_wait(CUcontext context);
 /* Whether a test has stalled the device while it has work. */
 bool standin_queue_is_stuck(CUcontext context);
 

@@ -133,6 +133,13 @@ bool standin_injected(int device, standin_call call, standin_failure *failure)
     return standin_injection_fires(&standin.injections[call], device);
 }
 
+bool standin_fails_with(standin_failure failure)
+{
+    STANDIN_LOCK();
+    return standin.any_injection.failure == failure &&
+           standin_injection_fires(&standin.any_injection, -1);
+}
+
 static uint64_t setting(const char *name, uint64_t fallback, uint64_t most)
 {
     const char *text = getenv(name);

@@ -21,7 +21,8 @@ typedef struct standin_state {
     bool initialised;
     bool forked; /* this is a child of a process that had called cuInit() */
     bool pinning_refused, stalled, engines_withheld, plans_refused;
-    standin_injection injections[STANDIN_CALLS], nccl_injection;
+    standin_injection injections[STANDIN_CALLS], nccl_injection, any_injection;
+    CUstream captured;
     standin_counters counters;
 } standin_state;
 
@@ -66,5 +67,13 @@ void *standin_calloc(size_t bytes) __attribute__((returns_nonnull));
 /* Counts one call, and says whether a test has asked for it to fail. */
 bool standin_injected(int device, standin_call call, standin_failure *failure);
 bool standin_injection_fires(standin_injection *injection, int device);
+/* The same for fail_nth_of_any(), in a call that can fail in this way. Takes the lock. */
+bool standin_fails_with(standin_failure failure);
+/* For a call that makes something. */
+#define STANDIN_MAY_LACK_MEMORY(error)                 \
+    do {                                               \
+        if (standin_fails_with(STANDIN_OUT_OF_MEMORY)) \
+            return (error);                            \
+    } while (0)
 
 #endif

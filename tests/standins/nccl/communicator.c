@@ -17,8 +17,10 @@ static standin_clique *cliques;
 
 const void *standin_nccl_thread(void)
 {
-    static _Thread_local char thread;
-    return &thread;
+    static uintptr_t last;
+    static _Thread_local uintptr_t own;
+    own = own ? own : ++last;
+    return (const void *)own;
 }
 
 ncclResult_t ncclGetVersion(int *version)
@@ -45,6 +47,7 @@ const char *ncclGetLastError(ncclComm_t comm)
 ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId)
 {
     STANDIN_LOCK();
+    STANDIN_MAY_LACK_MEMORY(ncclSystemError);
     static int64_t last_serial;
     id_fields fields = { ID_MAGIC, getpid(), ++last_serial };
     /* They are at the end, so that an id that is passed on in part is not known. */
@@ -98,6 +101,7 @@ ncclResult_t standin_communicator_create(const ncclUniqueId *id, int size, int r
     if (size > STANDIN_MAX_DEVICES || rank < 0 || rank >= size)
         return STANDIN_REFUSE(ncclInvalidArgument, "there is no rank %d of %d", rank, size);
     STANDIN_NCCL_TRY(check_id(id));
+    STANDIN_MAY_LACK_MEMORY(ncclUnhandledCudaError);
     standin_clique *clique = find_clique(id);
     if (clique) {
         STANDIN_NCCL_TRY(check_newcomer(clique, size, rank, context->ordinal, grouped));
@@ -132,6 +136,27 @@ ncclResult_t standin_communicator_check(ncclComm_t comm)
         return ncclInvalidArgument;
     if (comm->grouper && comm->grouper != standin_nccl_thread())
         return STANDIN_REFUSE(ncclInvalidUsage, "two threads use one communicator at once");
+    return ncclSuccess;
+}
+
+ncclResult_t standin_communicator_use(ncclComm_t comm)
+{
+    STANDIN_NCCL_TRY(standin_communicator_check(comm));
+    STANDIN_NCCL_TRY(comm->error);
+    if (!comm->has_joined || comm->pending)
+        return STANDIN_REFUSE(ncclInvalidUsage,
+                              "the communicator's last call is still in progress");
+    if (comm->ender && comm->ender != standin_nccl_thread())
+        return STANDIN_REFUSE(ncclInvalidUsage, "it would clear another thread's group");
+    comm->ender = NULL;
+    return ncclSuccess;
+}
+
+ncclResult_t ncclCommCount(ncclComm_t comm, int *count)
+{
+    STANDIN_LOCK();
+    STANDIN_NCCL_TRY(standin_communicator_use(comm));
+    *count = comm->clique->size;
     return ncclSuccess;
 }
 

@@ -44,17 +44,23 @@ struct ncclComm {
     ncclResult_t error;  /* sticky */
 
     const void *grouper; /* the thread whose open group it is in */
+    /* The thread whose latest group has yet to be cleared, as the next use after its end does. */
+    const void *ender;
     /* A group's calls are drafted, then pending until the peers have connected, and then queued. */
     standin_meeting *draft, *pending, *queued;
     standin_mark *latest; /* follows the last that was queued */
     int64_t calls[STANDIN_VERBS][STANDIN_MAX_DEVICES];
 };
 
-/* Tells this thread from the others that are alive. */
+/* Tells this thread from every other. */
 const void *standin_nccl_thread(void);
 
 /* A violation unless the communicator is live and in no other thread's group. */
 ncclResult_t standin_communicator_check(ncclComm_t comm);
+
+/* The same for a call that clears the latest group, which must have been carried out. Before 2.27
+ * that group lies in its thread's own storage, so it is a violation for another to do so. */
+ncclResult_t standin_communicator_use(ncclComm_t comm);
 
 /* A member of the id's clique, on the current device, that has yet to join it. */
 ncclResult_t standin_communicator_create(const ncclUniqueId *id, int size, int rank, bool grouped,

@@ -29,6 +29,7 @@ static ncclResult_t close_group(void)
     for (int i = 0; i < group.count; i++) {
         ncclComm_t comm = group.comms[i];
         comm->grouper = NULL;
+        comm->ender = standin_nccl_thread();
         if (group.joins) {
             standin_communicator_join(comm);
         } else {
@@ -85,12 +86,8 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
 
 static ncclResult_t call(ncclComm_t comm, CUstream handle, standin_request request)
 {
-    STANDIN_NCCL_TRY(standin_communicator_check(comm));
     STANDIN_NCCL_TRY(check_kind(false));
-    STANDIN_NCCL_TRY(comm->error);
-    if (!comm->has_joined || comm->pending)
-        return STANDIN_REFUSE(ncclInvalidUsage,
-                              "the communicator's last call is still in progress");
+    STANDIN_NCCL_TRY(standin_communicator_use(comm));
     CUstream stream;
     if (standin_context_expect(comm->context, "communicator") != CUDA_SUCCESS ||
         standin_stream_resolve(handle, &stream) != CUDA_SUCCESS)

@@ -24,12 +24,12 @@ template <int Threads> static __device__ void reverse(const test_args &args)
     args.data.to[rank_in_grid()] = cells[Threads - 1 - threadIdx.x];
 }
 
-extern "C" __global__ void test_reverse(test_args args)
+extern "C" __global__ void __launch_bounds__(TEST_THREADS) test_reverse(test_args args)
 {
     reverse<TEST_THREADS>(args);
 }
 
-extern "C" __global__ void test_sum(test_args args)
+extern "C" __global__ void __launch_bounds__(1024) test_sum(test_args args)
 {
     int32_t sum = args.data.from[rank_in_grid()];
     for (unsigned delta = warpSize / 2; delta > 0; delta /= 2)

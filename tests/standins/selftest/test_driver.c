@@ -246,6 +246,35 @@ static void a_fault_shows_late_and_sticks(void **state)
     OK(poll_stream(rig.first));
 }
 
+static void any_call_can_be_made_to_fail(void **state)
+{
+    (void)state;
+    CUstream stream;
+    CUevent event;
+    standin_controls.fail_nth_of_any(2, STANDIN_OUT_OF_MEMORY);
+    OK(cuEventCreate(&event, 0));
+    OK(cuEventRecord(event, rig.first));
+    assert_int_equal(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), CUDA_ERROR_OUT_OF_MEMORY);
+    OK(cuEventDestroy(event));
+
+    standin_controls.fail_nth_of_any(2, STANDIN_FAULT);
+    OK(cuEventQuery(rig.event));
+    assert_int_equal(cuEventQuery(rig.event), CUDA_ERROR_ILLEGAL_ADDRESS);
+    assert_int_equal(cuStreamQuery(rig.second), CUDA_ERROR_ILLEGAL_ADDRESS);
+}
+
+static void a_stream_that_is_being_captured_takes_no_work(void **state)
+{
+    (void)state;
+    CUstreamCaptureStatus status;
+    standin_controls.capture(rig.first);
+    OK(cuStreamIsCapturing(rig.first, &status));
+    assert_int_equal(status, CU_STREAM_CAPTURE_STATUS_ACTIVE);
+    OK(cuStreamIsCapturing(rig.second, &status));
+    assert_int_equal(status, CU_STREAM_CAPTURE_STATUS_NONE);
+    REFUSED(cuEventRecord(rig.event, rig.first), "being captured");
+}
+
 static void stalled_streams_never_finish(void **state)
 {
     (void)state;
@@ -315,6 +344,8 @@ int main(int argc, char **argv)
         TEST(free_memory_can_be_set_and_is_not_all_to_be_had),
         TEST(only_the_nth_call_runs_out_of_memory),
         TEST(a_fault_shows_late_and_sticks),
+        TEST(any_call_can_be_made_to_fail),
+        TEST(a_stream_that_is_being_captured_takes_no_work),
         TEST(stalled_streams_never_finish),
         TEST(the_host_cannot_read_device_memory),
         TEST(leaks_and_violations_fail_the_process),

@@ -44,6 +44,9 @@ static void launches_have_limits(void **state)
     REFUSED(launch_shaped((unsigned[]){ 1, 65536, 1 }, one, 0), "a grid of");
     REFUSED(launch_shaped(one, (unsigned[]){ 33, 32, 1 }, 0), "a block of");
     REFUSED(launch_shaped(one, (unsigned[]){ 1, 1, 65 }, 0), "a block of");
+    REFUSED(launch_shaped(one, (unsigned[]){ 257, 1, 1 }, 0), "allow it 256 threads, not 257");
+    REFUSED(launch("test_reverse", 1, TEST_THREADS + 1, NULL, args_for(rig.a, rig.b)),
+            "allow it 128 threads");
     REFUSED(launch_shaped(one, one, 4), "dynamic shared memory");
 }
 

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include "standins/selftest/support.h"
+#include "standins/selftest/dnn_support.h"
 
 #define SEEDS 50
 #define POLLS 100
@@ -61,7 +61,7 @@ static void leave(int rank)
 
 static int open_devices(void **state)
 {
-    rig_open(state);
+    OK(dnn_open(state));
     members[0].context = rig.context;
     members[0].stream = rig.first;
     members[0].a = (void *)rig.a;
@@ -94,7 +94,7 @@ static int close_members(void **state)
     OK(cuMemFree((CUdeviceptr)members[1].b));
     OK(cuStreamDestroy(members[1].stream));
     be(0);
-    return rig_close(state);
+    return dnn_close(state);
 }
 
 static void accepted(ncclResult_t result)
@@ -428,6 +428,75 @@ static void a_communicator_serves_one_thread_at_a_time(void **state)
     REFUSED(result, "two threads");
 }
 
+static void a_group_is_cleared_by_its_own_thread(void **state)
+{
+    (void)state;
+    pthread_t thread;
+    ncclResult_t result;
+    OK(pthread_create(&thread, NULL, send_from_another_thread, &result));
+    OK(pthread_join(thread, NULL));
+    REFUSED(result, "another thread's group");
+}
+
+static void calls_with_no_deadline_may_not_wait_for_peers(void **state)
+{
+    (void)state;
+    const char *words = "with no deadline, for NCCL work on device 0";
+    static int32_t pageable[1];
+    CUmodule module;
+    CUdeviceptr memory;
+    function_named("test_increment");
+    queue_swap();
+
+    OK(increment(rig.first));
+    OK(cuMemcpyHtoDAsync(rig.a, rig.in, 4, rig.first));
+    assert_int_equal(counters().violations, 0);
+    function_named("test_sum");
+    expect_violation(words);
+    OK(cuModuleLoadData(&module, machine_image()));
+    expect_violation(words);
+    OK(cuMemAlloc(&memory, 4));
+    expect_violation(words);
+    OK(cuMemHostRegister(pageable, 4, 0));
+    expect_violation(words);
+    OK(cuMemHostUnregister(pageable));
+    OK(cuMemcpyHtoDAsync(memory, pageable, 4, rig.first));
+    expect_violation(words);
+
+    drain();
+    function_named("test_shuffles");
+    OK(cuMemFree(memory));
+    OK(cuModuleUnload(module));
+}
+
+static void cudnn_may_not_load_kernels_behind_peers(void **state)
+{
+    (void)state;
+    const test_problem problem = { ROLE_Y,       .inputs = 8,  .outputs = 8,
+                                   .groups = 1,  .x_width = 4, .w_width = 1,
+                                   .y_width = 4, .stride = 1,  .dilation = 1 };
+    test_plan plan = plan_for(&problem, WANT_ANY);
+    CUdeviceptr workspace;
+    OK(cuMemAlloc(&workspace, plan.workspace_bytes + 1));
+    queue_swap();
+    for (int run = 0; run < 2; run++)
+        OK(execute(plan, rig.a, rig.a + 1024, rig.b, workspace));
+    expect_violation("cudnnBackendExecute: it may wait");
+    plan_for(&problem, WANT_ANY);
+    expect_violation("cudnnBackendFinalize: it may wait");
+    drain();
+    OK(cuMemFree(workspace));
+}
+
+static void a_full_stream_may_not_wait_for_peers(void **state)
+{
+    (void)state;
+    queue_swap();
+    for (int i = 0; i < 1100; i++)
+        OK(cuEventRecord(rig.event, rig.first));
+    expect_violation("waits for room");
+}
+
 static void *receive_late(void *result)
 {
     usleep(20000);
@@ -444,6 +513,9 @@ static void a_blocking_wait_lets_the_peer_s_thread_come(void **state)
 {
     (void)state;
     connect_members();
+    int count;
+    OK(ncclCommCount(members[1].comm, &count));
+    assert_int_equal(count, 2);
     fill(0, members[0].a, 5);
     accepted(send_from(0, 8));
     OK(settle(0));
@@ -552,6 +624,10 @@ int main(int argc, char **argv)
         JOINED(sends_that_are_not_grouped_deadlock_on_the_streams),
         JOINED(members_must_keep_one_order_across_streams),
         JOINED(a_communicator_serves_one_thread_at_a_time),
+        JOINED(a_group_is_cleared_by_its_own_thread),
+        JOINED(calls_with_no_deadline_may_not_wait_for_peers),
+        JOINED(cudnn_may_not_load_kernels_behind_peers),
+        JOINED(a_full_stream_may_not_wait_for_peers),
         JOINED(a_blocking_wait_lets_the_peer_s_thread_come),
         JOINED(an_abort_frees_only_its_own_member),
         JOINED(buffers_must_outlive_the_work),

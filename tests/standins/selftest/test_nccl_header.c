@@ -8,7 +8,7 @@
 static void the_constants_are_the_header_s(void **state)
 {
     (void)state;
-    assert_int_equal(TS_NCCL_OLDEST, NCCL_VERSION(2, 18, 0));
+    assert_int_equal(TS_NCCL_OLDEST, NCCL_VERSION(2, 20, 0));
     assert_int_equal(TS_NCCL_SUCCESS, ncclSuccess);
     assert_int_equal(TS_NCCL_UNHANDLED_CUDA_ERROR, ncclUnhandledCudaError);
     assert_int_equal(TS_NCCL_IN_PROGRESS, ncclInProgress);
