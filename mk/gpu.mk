@@ -13,8 +13,8 @@ gpu-check: $(CLI)
 	$(WITHOUT_STANDINS) $(MAKE) REAL_GPU=1 bench BENCH=full BENCH_DEVICE=cuda
 
 # Tests that fail calls on purpose, or measure the process, cannot run under the sanitizer.
-unsanitized := $(addprefix $(BUILD)/tests/devices/test_,arguments endurance every_failure failures \
-	framework memory spilling tape waits wire)
+unsanitized := $(addprefix $(BUILD)/tests/devices/test_,arguments cuda_failures endurance \
+	every_failure failures framework memory nccl spilling tape waits wire)
 SANITIZED_ON_GPU := $(filter-out $(unsanitized),$(DEVICE_TESTS))
 SANITIZER_TOOLS := memcheck racecheck synccheck
 

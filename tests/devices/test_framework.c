@@ -248,6 +248,25 @@ static void a_failing_stream_callback_fails_the_call_and_keeps_no_loan(void **st
     conv_case_destroy(&c);
 }
 
+static void a_stream_that_is_being_captured_is_refused(void **state)
+{
+    (void)state;
+    if (!test_standins())
+        skip();
+    conv_case c = small_case(true);
+    framework f = { 0 };
+    f.context =
+        test_context_with((ts_context_options){ .current_stream = current_stream, .user = &f }, 1);
+    test_standins()->capture(test_device()->ops->native(stream_of(test_device())));
+
+    assert_fails(conv_case_forward(&c, f.context), TS_ERR_ARGUMENT, "captured into a CUDA graph");
+
+    test_standins()->restore();
+    conv_case_check(&c, f.context);
+    ts_context_destroy(f.context);
+    conv_case_destroy(&c);
+}
+
 static uint64_t budget_with(framework *f, conv_case *c, int64_t free_bytes)
 {
     assert_ok(ts_context_trim(f->context, TS_TRIM_DEVICE));
@@ -354,6 +373,7 @@ int main(void)
         cmocka_unit_test(lent_memory_is_written_after_the_work_on_each_gpus_stream),
         cmocka_unit_test(host_tensors_in_memory_that_is_held_already_wait_for_nothing),
         cmocka_unit_test(a_failing_stream_callback_fails_the_call_and_keeps_no_loan),
+        cmocka_unit_test(a_stream_that_is_being_captured_is_refused),
         cmocka_unit_test(what_the_lender_holds_idle_counts_as_free),
         cmocka_unit_test(a_budget_that_wavers_finds_its_plan_again),
         cmocka_unit_test(trimming_the_devices_keeps_plans_host_memory_and_tapes),
