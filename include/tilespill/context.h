@@ -92,7 +92,8 @@ typedef struct ts_context_options {
 /** Opens the devices. No arena is taken until a call needs one. NULL options mean defaults.
  *  Ownership: options are copied; release *out with ts_context_destroy().
  *  Failure: *out is NULL and nothing stays allocated.
- *  Threads: call from any; use the context from one at a time, and not in a forked child. */
+ *  Threads: call from any; use the context from one at a time, and not in a forked child.
+ *  A child may make its own, whose devices have one thread each if the parent had made any. */
 TS_API ts_status ts_context_create(const ts_context_options *options, ts_context **out);
 
 /** What ts_context_trim() hands back. */

@@ -8,7 +8,7 @@
  *  Both are immutable, may be shared by threads, layers and contexts, and may outlive their
  *  context. While they live they count against its host budget, and what that cannot hold lies in
  *  its spill directory. Whatever is made from one keeps it alive, so they can be destroyed in any
- *  order.
+ *  order. A forked child cannot use them, and destroying them there does nothing.
  *
  *  Ranks that share a sample all make the calls that create them, and ts_voxels_reduce(). Every
  *  tensor may then be a part; those of coordinates, points and batches are cut by rows. */

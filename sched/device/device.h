@@ -136,8 +136,9 @@ typedef struct ts_device_ops {
     /* Makes every stream wait for what the caller has queued on its own. It may call the caller
      * back, so it is only for the calling thread. */
     ts_status (*follow_caller)(ts_device *device);
-    /* The CUstream on which the caller's own code can queue work, or NULL on the CPU. */
-    void *(*native)(ts_stream *stream);
+    /* The CUstream on which the caller's own code can queue work, or NULL on the CPU. That code
+     * may block, so this first waits for queued work that a lost peer would hold up. */
+    ts_status (*native)(ts_stream *stream, void **out);
 
     /* These block for at most options.timeout_s, and report failures of earlier queued work. */
     ts_status (*event_sync)(ts_device *device, ts_event *event);
@@ -160,6 +161,7 @@ struct ts_device {
     ts_device_traits traits;
     ts_site site; /* of its worker and its pinned memory */
     ts_stream *streams[TS_STREAMS];
+    bool is_dead; /* its latest wait met a fault, so nothing that is queued will run */
     ts_caller caller;
     ts_watch watch;    /* the runner's, while it runs */
     ts_cache *kernels; /* what operations have prepared for tile shapes */

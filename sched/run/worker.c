@@ -177,11 +177,12 @@ static ts_status issue(shift *s, const ts_strand *strands, int count)
 
 static ts_status drain(ts_worker *worker)
 {
-    worker->unsettled = true;
-    for (int lane = 0; lane < TS_STREAMS; lane++)
-        TS_TRY(worker->device->ops->sync(worker->device->streams[lane]));
-    worker->unsettled = false;
-    return TS_OK;
+    ts_device *device = worker->device;
+    ts_status status = TS_OK;
+    for (int lane = 0; lane < TS_STREAMS && status == TS_OK; lane++)
+        status = device->ops->sync(device->streams[lane]);
+    worker->unsettled = status != TS_OK && !device->is_dead;
+    return status;
 }
 
 /* A device that waits on a wire may be waiting for a member that has given up. */

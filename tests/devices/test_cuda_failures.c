@@ -53,10 +53,6 @@ static bool live_with_failure(life *l, int64_t nth, standin_failure failure)
         assert_ok(status = conv_case_backward(&l->subject, context));
     if (status == TS_OK)
         conv_case_expect_backward(&l->subject);
-    /* A context cannot tell a GPU that has faulted from one that is stuck, and leaves it its
-     * memory. */
-    if (status == TS_ERR_DEVICE)
-        test_standins()->restore();
     ts_context_destroy(context);
     test_standins()->restore();
     expect_nothing_live(host_allocations);

@@ -52,7 +52,9 @@ static int current_stream(void *user, int32_t ordinal, void **out_stream)
     framework *f = user;
     ts_device *device = test_device_at(ordinal);
     f->stream_calls++;
-    *out_stream = f->hides_stream ? NULL : device->ops->native(stream_of(device));
+    *out_stream = NULL;
+    if (!f->hides_stream)
+        assert_ok(device->ops->native(stream_of(device), out_stream));
     return f->fails;
 }
 
@@ -257,7 +259,9 @@ static void a_stream_that_is_being_captured_is_refused(void **state)
     framework f = { 0 };
     f.context =
         test_context_with((ts_context_options){ .current_stream = current_stream, .user = &f }, 1);
-    test_standins()->capture(test_device()->ops->native(stream_of(test_device())));
+    void *stream;
+    assert_ok(test_device()->ops->native(stream_of(test_device()), &stream));
+    test_standins()->capture(stream);
 
     assert_fails(conv_case_forward(&c, f.context), TS_ERR_ARGUMENT, "captured into a CUDA graph");
 

@@ -171,6 +171,12 @@ static ts_status run_a_built_plan(crew_member *m)
     return convolutions->multiply(wire_lane(m, TS_LANE_COMPUTE), &on_cudnn, TS_CONV_MAP, &memory);
 }
 
+static ts_status lend_the_stream_to_a_callback(crew_member *m)
+{
+    void *stream;
+    return m->device->ops->native(m->device->streams[TS_LANE_COMPUTE], &stream);
+}
+
 static ts_status (*blocking_work)(crew_member *m);
 
 static ts_status work_behind_a_lone_sum(crew_member *m)
@@ -198,7 +204,8 @@ static void what_would_block_behind_a_lost_peer_is_given_up(void **state)
                                                   fill_the_queue_with_transfers,
                                                   copy_pageable_memory,
                                                   build_a_plan,
-                                                  run_a_built_plan };
+                                                  run_a_built_plan,
+                                                  lend_the_stream_to_a_callback };
     for (int i = 0; i < TS_COUNT(kinds); i++) {
         wire_assemble(2, 1);
         wire_check_sums();

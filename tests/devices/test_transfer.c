@@ -135,8 +135,9 @@ static void only_a_gpu_has_native_streams(void **state)
 {
     (void)state;
     ts_device *device = test_device();
-    void *in = device->ops->native(device->streams[TS_LANE_IN]);
-    void *compute = device->ops->native(device->streams[TS_LANE_COMPUTE]);
+    void *in, *compute;
+    assert_ok(device->ops->native(device->streams[TS_LANE_IN], &in));
+    assert_ok(device->ops->native(device->streams[TS_LANE_COMPUTE], &compute));
     assert_true(test_on_cuda() ? in && compute && in != compute : !in && !compute);
 }
 

@@ -117,10 +117,11 @@ static ts_status transfer(ts_stream *stream, const ts_transfer *what)
     return TS_OK;
 }
 
-static void *native(ts_stream *stream)
+static ts_status native(ts_stream *stream, void **out)
 {
     (void)stream;
-    return NULL;
+    *out = NULL;
+    return TS_OK;
 }
 
 static ts_status launch(ts_stream *stream, const ts_launch *what)

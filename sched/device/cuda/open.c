@@ -6,6 +6,7 @@
 #include "device/cuda/copy.h"
 #include "device/cuda/launch.h"
 #include "device/cuda/memory.h"
+#include "device/cuda/peers.h"
 #include "device/cuda/stream.h"
 #include "device/cuda/traits.h"
 
@@ -28,9 +29,10 @@ static ts_status run(ts_stream *stream, const ts_launch *launch)
     return launch->run(stream, launch->argument);
 }
 
-static void *native(ts_stream *stream)
+static ts_status native(ts_stream *stream, void **out)
 {
-    return ts_gpu_stream_handle(stream);
+    *out = ts_gpu_stream_handle(stream);
+    return ts_gpu_await_peers(ts_gpu_of(stream->device));
 }
 
 /* Returns false, having freed nothing, if the device is stuck. */

@@ -111,6 +111,8 @@ static ts_status finish(ts_gpu *gpu, CUevent event, CUstream stream)
     double timeout_s = gpu->base.options.timeout_s;
     CUresult result;
     TS_TRY(await(gpu, event, stream, timeout_s, &gpu->base.watch, &result));
+    gpu->base.is_dead = result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY &&
+                        result != CUDA_ERROR_OUT_OF_MEMORY;
     if (result == CUDA_ERROR_NOT_READY)
         return ts_fail(TS_ERR_DEVICE,
                        "%s stopped answering: queued work did not finish in %s s. "

@@ -44,9 +44,8 @@ static ts_status run(ts_stream *stream, const ts_tile_call *call)
 {
     const ts_tile *tile = &call->tile;
     operands all = { .device = stream->device, .tile = tile };
-    ts_custom_tile shown = { .struct_size = sizeof shown,
-                             .stream = stream->device->ops->native(stream),
-                             .seed = call->seed };
+    ts_custom_tile shown = { .struct_size = sizeof shown, .seed = call->seed };
+    TS_TRY(stream->device->ops->native(stream, &shown.stream));
     for (int i = 0; i < tile->node->input_count; i++) {
         shown.inputs[i] = show(&all, TS_INPUT(i), false, &tile->inputs[i], call->inputs[i]);
         if (tile->gradients & TS_INPUT(i))
