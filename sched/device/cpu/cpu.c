@@ -25,17 +25,23 @@ struct ts_event {
     double recorded_at;
 };
 
-/* oneDNN takes its thread count from OpenMP, both to size a primitive and to run it. */
+/* oneDNN takes its thread count from OpenMP, both to size a primitive and to run it. If it gets
+ * fewer threads than it has asked for, some of its kernels leave work undone. */
 static ts_status enter(ts_device *device)
 {
-    ((ts_cpu_device *)device)->callers_threads = omp_get_max_threads();
+    ts_cpu_device *cpu = (ts_cpu_device *)device;
+    cpu->callers_threads = omp_get_max_threads();
+    cpu->callers_dynamic = omp_get_dynamic();
     omp_set_num_threads(device->options.threads);
+    omp_set_dynamic(0);
     return TS_OK;
 }
 
 static void leave(ts_device *device)
 {
-    omp_set_num_threads(((ts_cpu_device *)device)->callers_threads);
+    const ts_cpu_device *cpu = (ts_cpu_device *)device;
+    omp_set_num_threads(cpu->callers_threads);
+    omp_set_dynamic(cpu->callers_dynamic);
 }
 
 static ts_status memory(ts_device *device, int64_t *free_bytes, int64_t *total_bytes)
@@ -172,10 +178,8 @@ static void destroy(ts_device *device)
 {
     ts_cpu_device *cpu = (ts_cpu_device *)device;
     ts_cache_destroy(device->kernels);
-    if (cpu->dnnl_stream)
-        dnnl_stream_destroy(cpu->dnnl_stream);
-    if (cpu->engine)
-        dnnl_engine_destroy(cpu->engine);
+    TS_DNNL_RELEASE(stream, cpu->dnnl_stream);
+    TS_DNNL_RELEASE(engine, cpu->engine);
     ts_free(cpu);
 }
 
@@ -219,21 +223,28 @@ ts_device_traits ts_cpu_traits(bool staged, int threads)
     };
 }
 
+static int largest_team(void)
+{
+    return omp_get_max_active_levels() == 0 ? 1 : omp_get_thread_limit();
+}
+
 ts_status ts_cpu_open(int ordinal, bool staged, const ts_device_options *options, ts_device **out)
 {
     *out = NULL;
     ts_cpu_device *cpu = ts_calloc(1, sizeof *cpu);
     if (!cpu)
         return TS_ERR_MEMORY;
+    int threads = (int)ts_min(options->threads, largest_team());
     ts_device *device = &cpu->base;
     *device = (ts_device){
         .ops = &cpu_ops,
         .kind = TS_DEVICE_CPU,
         .ordinal = ordinal,
         .options = *options,
-        .traits = ts_cpu_traits(staged, options->threads),
+        .traits = ts_cpu_traits(staged, threads),
         .streams = { &cpu->stream, &cpu->stream, &cpu->stream },
     };
+    device->options.threads = threads;
     cpu->stream.device = device;
     snprintf(device->name, sizeof device->name, "cpu%d", ordinal);
     ts_cpu_model(device->model, sizeof device->model);

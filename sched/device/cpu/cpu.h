@@ -11,7 +11,7 @@ typedef struct ts_cpu_device {
     ts_stream stream;
     dnnl_engine_t engine;
     dnnl_stream_t dnnl_stream;
-    int callers_threads; /* the OpenMP setting that leave() restores */
+    int callers_threads, callers_dynamic; /* the OpenMP settings that leave() restores */
 } ts_cpu_device;
 
 /* A staged device moves tiles as a GPU does, in place of working on the caller's memory. */

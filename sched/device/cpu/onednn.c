@@ -85,6 +85,9 @@ ts_status ts_dnnl_conv_choose(dnnl_engine_t engine, const ts_dnnl_conv *conv,
     TS_TRY(ts_dnnl_check(dnnl_primitive_attr_create(&attributes), "make attributes"));
     dnnl_status_t status =
         dnnl_primitive_attr_set_scratchpad_mode(attributes, dnnl_scratchpad_mode_user);
+    /* The process's default, which is meant for PyTorch, may let it round to bfloat16. */
+    if (status == dnnl_success)
+        status = dnnl_primitive_attr_set_fpmath_mode(attributes, dnnl_fpmath_mode_strict);
     if (status == dnnl_success)
         status = choose(engine, conv, attributes, out);
     dnnl_primitive_attr_destroy(attributes);

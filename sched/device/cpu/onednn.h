@@ -13,6 +13,14 @@ typedef const_dnnl_memory_desc_t ts_dnnl_layout;
 typedef const dnnl_memory_desc_t *ts_dnnl_layout;
 #endif
 
+/* oneDNN does not promise that its destructors accept NULL. */
+#define TS_DNNL_RELEASE(kind, handle)      \
+    do {                                   \
+        if (handle)                        \
+            dnnl_##kind##_destroy(handle); \
+        (handle) = NULL;                   \
+    } while (0)
+
 /* `doing` completes "oneDNN could not ...". */
 ts_status ts_dnnl_check(dnnl_status_t status, const char *doing);
 

@@ -53,14 +53,11 @@ typedef struct kernel {
 static void release_compiled(kernel *k)
 {
     for (operand *o = k->operands; o < k->operands + OPERANDS; o++) {
-        dnnl_primitive_destroy(o->reorder);
-        dnnl_memory_destroy(o->memory);
-        dnnl_memory_destroy(o->tile_memory);
-        o->reorder = NULL;
-        o->memory = o->tile_memory = NULL;
+        TS_DNNL_RELEASE(primitive, o->reorder);
+        TS_DNNL_RELEASE(memory, o->memory);
+        TS_DNNL_RELEASE(memory, o->tile_memory);
     }
-    dnnl_primitive_destroy(k->primitive);
-    k->primitive = NULL;
+    TS_DNNL_RELEASE(primitive, k->primitive);
 }
 
 static void destroy(void *value)
@@ -69,7 +66,7 @@ static void destroy(void *value)
     release_compiled(k);
     for (int i = 0; i < OPERANDS; i++)
         ts_dnnl_layout_destroy(k->operands[i].tile_layout);
-    dnnl_primitive_desc_destroy(k->choice);
+    TS_DNNL_RELEASE(primitive_desc, k->choice);
     ts_free(k);
 }
 
@@ -113,8 +110,7 @@ static ts_status choose(dnnl_engine_t engine, const ts_conv_problem *p, bool any
         conv.pad_before[axis] = p->pad_before[i];
         conv.pad_after[axis] = p->pad_after[i];
     }
-    dnnl_primitive_desc_destroy(k->choice);
-    k->choice = NULL;
+    TS_DNNL_RELEASE(primitive_desc, k->choice);
 
     ts_status status = describe(p, IMAGE, any_layout, &conv.source);
     if (status == TS_OK)
@@ -144,13 +140,15 @@ static bool gains_from_blocking(const ts_conv_problem *p, const kernel *k)
            ts_min(p->image_channels, p->map_channels) >= 32;
 }
 
-static void lay_out(kernel *k)
+static ts_status lay_out(kernel *k)
 {
     for (int i = 0; i < OPERANDS; i++) {
         operand *o = &k->operands[i];
         o->layout = i == BIAS
                         ? o->tile_layout
                         : dnnl_primitive_desc_query_md(k->choice, roles[k->backward][i].query, 0);
+        if (!o->layout)
+            return ts_dnnl_check(dnnl_runtime_error, "name the layout of a kernel's operand");
         o->offset = -1;
         /* One kernel serves with a bias and without, given zeros. */
         if (i >= BIAS || !dnnl_memory_desc_equal(o->layout, o->tile_layout)) {
@@ -158,6 +156,7 @@ static void lay_out(kernel *k)
             k->workspace_bytes += ts_round_up((int64_t)dnnl_memory_desc_get_size(o->layout), 64);
         }
     }
+    return TS_OK;
 }
 
 static ts_status prepare(dnnl_engine_t engine, const ts_conv_problem *problem, kernel *k)
@@ -167,8 +166,7 @@ static ts_status prepare(dnnl_engine_t engine, const ts_conv_problem *problem, k
     TS_TRY(choose(engine, problem, false, k));
     if (gains_from_blocking(problem, k))
         TS_TRY(choose(engine, problem, true, k));
-    lay_out(k);
-    return TS_OK;
+    return lay_out(k);
 }
 
 static ts_status find(ts_device *device, const ts_conv_problem *problem, ts_conv_product product,
@@ -229,7 +227,7 @@ static dnnl_status_t compile_operand(dnnl_engine_t engine, kernel *k, int which)
                                                out ? o->tile_layout : o->layout, engine, NULL);
     if (status == dnnl_success)
         status = dnnl_primitive_create(&o->reorder, choice);
-    dnnl_primitive_desc_destroy(choice);
+    TS_DNNL_RELEASE(primitive_desc, choice);
     return status;
 }
 
