@@ -11,6 +11,7 @@
 
 /* From <linux/mempolicy.h>. */
 #define POLICY_DEFAULT 0
+#define POLICY_BIND 2
 #define POLICY_OF_ADDRESS 2
 
 static cpu_set_t both, single[2];
@@ -124,6 +125,24 @@ static void a_team_follows_its_leader_there_and_back(void **state)
     assert_int_equal(team_on(4, &both), 4);
 }
 
+/* OpenMP then sizes a team by the CPUs that its leader has, which a binding narrows. */
+static void a_team_comes_back_whole_under_omp_dynamic(void **state)
+{
+    (void)state;
+    need_two_cpus();
+    omp_set_dynamic(1);
+    ts_site_enter(&(ts_site){ .cpus = single[0], .binds_threads = true }, 4);
+    assert_true(omp_get_dynamic());
+    omp_set_dynamic(0);
+    assert_int_equal(team_on(4, &single[0]), 4);
+    omp_set_dynamic(1);
+
+    ts_site_leave();
+
+    omp_set_dynamic(0);
+    assert_int_equal(team_on(4, &both), 4);
+}
+
 static void a_refused_binding_changes_nothing(void **state)
 {
     (void)state;
@@ -204,14 +223,34 @@ static void pinned_pages_come_from_their_devices_node(void **state)
     ts_context_destroy(context);
 }
 
+/* As from numactl or srun --mem-bind. A policy of the pages' own would take its place. */
+static void the_callers_memory_policy_is_left_in_force(void **state)
+{
+    (void)state;
+    need_two_cpus();
+    unsigned long first_node = 1;
+    if (nodes_of(&both) != 0 || syscall(SYS_set_mempolicy, POLICY_BIND, &first_node, 64) != 0)
+        skip();
+    ts_context *context = open_context("cpu-staged:2", NULL);
+    ts_status status = convolve(context);
+    syscall(SYS_set_mempolicy, POLICY_DEFAULT, NULL, 0);
+
+    assert_ok(status);
+    assert_non_null(context->pinned[0].memory);
+    assert_int_equal(nodes_of(context->pinned[0].memory), 0);
+    ts_context_destroy(context);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_team_follows_its_leader_there_and_back),
+        cmocka_unit_test(a_team_comes_back_whole_under_omp_dynamic),
         cmocka_unit_test(a_refused_binding_changes_nothing),
         cmocka_unit_test(the_caller_is_bound_only_during_a_call_however_it_ends),
         cmocka_unit_test(two_devices_work_on_a_core_each),
         cmocka_unit_test(pinned_pages_come_from_their_devices_node),
+        cmocka_unit_test(the_callers_memory_policy_is_left_in_force),
     };
     return cmocka_run_group_tests(tests, take_two_cpus, NULL);
 }

@@ -1,10 +1,23 @@
 #include "host/site.h"
 
+#include <omp.h>
+
 static _Thread_local struct {
     bool is_bound;
     cpu_set_t before, now;
     int team; /* the size of the team that this thread has bound, or 0 */
 } self;
+
+/* OpenMP keeps its threads from one region to the next, so each must bind itself. With OMP_DYNAMIC
+ * it would leave some out. */
+static void on_each_thread(int threads, void (*work)(const cpu_set_t *), const cpu_set_t *cpus)
+{
+    int is_dynamic = omp_get_dynamic();
+    omp_set_dynamic(0);
+#pragma omp parallel num_threads(threads) if (threads > 1)
+    work(cpus);
+    omp_set_dynamic(is_dynamic);
+}
 
 static void bind_self(const cpu_set_t *cpus)
 {
@@ -13,7 +26,6 @@ static void bind_self(const cpu_set_t *cpus)
         sched_setaffinity(0, sizeof *cpus, cpus);
 }
 
-/* OpenMP keeps its threads from one region to the next, so each must bind itself. */
 void ts_site_enter(const ts_site *site, int threads)
 {
     if (site->binds_threads && self.team == threads && CPU_EQUAL(&self.now, &site->cpus))
@@ -21,12 +33,7 @@ void ts_site_enter(const ts_site *site, int threads)
     ts_site_leave();
     if (!site->binds_threads)
         return;
-    if (threads == 1) {
-        bind_self(&site->cpus);
-    } else {
-#pragma omp parallel num_threads(threads)
-        bind_self(&site->cpus);
-    }
+    on_each_thread(threads, bind_self, &site->cpus);
     self.now = site->cpus;
     self.team = self.is_bound ? threads : 0;
 }
@@ -40,13 +47,7 @@ static void unbind_self(const cpu_set_t *leaders)
 
 void ts_site_leave(void)
 {
-    int threads = self.team;
-    const cpu_set_t *before = &self.before;
+    if (self.team > 0)
+        on_each_thread(self.team, unbind_self, &self.before);
     self.team = 0;
-    if (threads == 1) {
-        unbind_self(before);
-    } else if (threads > 1) {
-#pragma omp parallel num_threads(threads)
-        unbind_self(before);
-    }
 }

@@ -199,12 +199,25 @@ int ts_topology_count_cores(const ts_topology *topology, const cpu_set_t *cpus)
     return count;
 }
 
+/* As from numactl or srun --mem-bind. hwloc calls Linux's default "first touch". */
+static bool has_a_memory_policy(hwloc_topology_t hwloc)
+{
+    hwloc_membind_policy_t policy;
+    hwloc_nodeset_t nodes = hwloc_bitmap_alloc();
+    bool has_one = nodes &&
+                   hwloc_get_membind(hwloc, nodes, &policy,
+                                     HWLOC_MEMBIND_THREAD | HWLOC_MEMBIND_BYNODESET) == 0 &&
+                   policy != HWLOC_MEMBIND_FIRSTTOUCH;
+    hwloc_bitmap_free(nodes);
+    return has_one;
+}
+
 /* Without HWLOC_MEMBIND_STRICT, hwloc asks Linux for a preference. */
 void ts_topology_prefer_node(int node, void *pages, int64_t bytes)
 {
     hwloc_topology_t hwloc = ts_topology_get()->hwloc;
     hwloc_obj_t object = hwloc ? hwloc_get_numanode_obj_by_os_index(hwloc, (unsigned)node) : NULL;
-    if (object)
+    if (object && !has_a_memory_policy(hwloc))
         hwloc_set_area_membind(hwloc, pages, (size_t)bytes, object->nodeset, HWLOC_MEMBIND_BIND,
                                HWLOC_MEMBIND_BYNODESET);
 }

@@ -51,7 +51,8 @@ const ts_domain *ts_topology_node_around(const ts_topology *topology, const cpu_
 
 int ts_topology_count_cores(const ts_topology *topology, const cpu_set_t *cpus);
 
-/* Makes pages that have yet to be touched come from this node, as long as it has any. */
+/* Makes pages that have yet to be touched come from this node, as long as it has any. A memory
+ * policy that the caller has set comes first. */
 void ts_topology_prefer_node(int node, void *pages, int64_t bytes);
 
 #endif
