@@ -34,9 +34,9 @@ static ts_status check_pooling(const ts_binding *b, const ts_plan *plan)
             ts_box box = ts_plan_box(plan, plan->refs.at[step->first_ref].box);
             pooled = (pooled * 31 + (uint64_t)ts_box_volume(&box)) % INT32_MAX;
         }
-    int64_t most[] = { (int64_t)pooled, -(int64_t)pooled };
-    TS_TRY(ts_team_max(b->team, most, TS_COUNT(most)));
-    if (most[0] != -most[1])
+    int unlike;
+    TS_TRY(ts_team_compare(b->team, &(int64_t){ (int64_t)pooled }, 1, &unlike));
+    if (unlike >= 0)
         return ts_fail(TS_ERR_ARGUMENT,
                        "the ranks disagree on their synchronised normalisations; give "
                        "each the same layers, outputs and gradients");

@@ -109,9 +109,10 @@ ts_status ts_plans_get(const ts_binding *binding, const ts_plan **out)
     ts_digest digest = digest_of(binding);
     const entry *e = find(binding, digest);
     /* Ranks' plans fit together only if they were made together. */
-    int64_t most[] = { !e, e ? e->serial : 0, e ? -e->serial : 0 };
-    TS_TRY(ts_team_max(binding->machine.crew.team, most, TS_COUNT(most)));
-    if (!e || most[0] || most[1] != -most[2])
+    const int64_t held[] = { e != NULL, e ? e->serial : 0 };
+    int unlike;
+    TS_TRY(ts_team_compare(binding->machine.crew.team, held, TS_COUNT(held), &unlike));
+    if (!e || unlike >= 0)
         TS_TRY(add_plan(binding, digest, &e));
     *out = e->plan;
     make_room(binding, *out);

@@ -39,6 +39,9 @@ const void *ts_team_speech(const ts_team *team, int rank);
 /* A meeting that replaces each word with the largest that any rank has there. */
 ts_status ts_team_max(ts_team *team, int64_t *words, int count);
 
+/* A meeting that finds the first word that is not the same on all ranks, or gives -1. */
+ts_status ts_team_compare(ts_team *team, const int64_t *words, int count, int *out_unlike);
+
 /* A meeting that gives every rank the bytes of rank 0. There may be any number. */
 ts_status ts_team_broadcast(ts_team *team, void *data, size_t bytes);
 

@@ -103,6 +103,17 @@ ts_status ts_team_max(ts_team *team, int64_t *words, int count)
     return TS_OK;
 }
 
+ts_status ts_team_compare(ts_team *team, const int64_t *words, int count, int *out_unlike)
+{
+    TS_TRY(ts_team_meet(team, words, (size_t)count * sizeof *words));
+    *out_unlike = -1;
+    for (int i = count - 1; team && i >= 0; i--)
+        for (int rank = 0; rank < team->ranks->count; rank++)
+            if (team->speeches[rank].words[i] != words[i])
+                *out_unlike = i;
+    return TS_OK;
+}
+
 ts_status ts_team_broadcast(ts_team *team, void *data, size_t bytes)
 {
     for (size_t at = 0; team && at < bytes; at += TS_SPEECH_BYTES) {

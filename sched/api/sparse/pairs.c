@@ -143,15 +143,14 @@ static ts_status check_alike(const ts_build *build, const ts_geometry *g, const 
     uint64_t hash = ts_hash(0, kind, sizeof kind);
     hash = ts_hash(hash, g->to_inputs, sizeof g->to_inputs);
     hash = ts_hash(hash, g->output_extent, sizeof g->output_extent);
-    int64_t options = (int64_t)(hash >> 1);
-    int64_t voxels =
-        (int64_t)(ts_hash((uint64_t)inputs->count, &inputs->bounds, sizeof inputs->bounds) >> 1);
-    int64_t most[] = { voxels, -voxels, options, -options };
-    TS_TRY(ts_team_max(build->team, most, TS_COUNT(most)));
-    if (most[0] == -most[1] && most[2] == -most[3])
+    uint64_t voxels = ts_hash((uint64_t)inputs->count, &inputs->bounds, sizeof inputs->bounds);
+    const int64_t hashes[] = { (int64_t)voxels, (int64_t)hash };
+    int unlike;
+    TS_TRY(ts_team_compare(build->team, hashes, TS_COUNT(hashes), &unlike));
+    if (unlike < 0)
         return TS_OK;
     return ts_fail(TS_ERR_ARGUMENT, "the ranks disagree on the %s of the pairs; give each the same",
-                   most[0] != -most[1] ? "inputs" : "options");
+                   unlike == 0 ? "inputs" : "options");
 }
 
 static ts_status find_pairs(ts_build *build, const ts_pairs_options *options,
