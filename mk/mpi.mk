@@ -17,6 +17,8 @@ MPI_LIB := $(BUILD)/libtilespill-mpi.so
 MPI_OBJECTS := $(MPI_SOURCES:%.c=$(BUILD)/%.o)
 MPI_EXAMPLES := $(patsubst %.c,$(BUILD)/%,$(wildcard examples/mpi/*.c))
 MPI_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/mpi/*.c))
+MPI_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/mpi/support/*.c))
+MPI_FAILURES := $(BUILD)/tests/mpi/failures
 NEEDS_MPI := $(MPI_SOURCES) examples/mpi/% tests/mpi/% tests/install/consumer_mpi.c
 
 SETUP_MPI := $(if $(WANTS_MPI),$(BUILD)/setup/mpi)
@@ -24,8 +26,9 @@ $(BUILD)/setup/mpi: scripts/setup | $(SETUP_BUILD)
 	@MPICC='$(MPICC)' MPIRUN='$(MPIRUN)' $(SETUP) mpi
 	@touch $@
 
-$(MPI_OBJECTS) $(MPI_EXAMPLES:=.o) $(MPI_TESTS:=.o): TS_CPPFLAGS += $(MPI_CPPFLAGS)
-$(MPI_OBJECTS) $(MPI_EXAMPLES:=.o) $(MPI_TESTS:=.o): | $(if $(WITH_MPI),,$(SETUP_MPI))
+MPI_USERS := $(MPI_OBJECTS) $(MPI_EXAMPLES:=.o) $(MPI_TESTS:=.o) $(MPI_SUPPORT)
+$(MPI_USERS): TS_CPPFLAGS += $(MPI_CPPFLAGS)
+$(MPI_USERS): | $(if $(WITH_MPI),,$(SETUP_MPI))
 
 $(MPI_LIB).$(VERSION): $(MPI_OBJECTS) mk/install/exports.map
 	$(CC) -shared -Wl,-soname,$(MPI_SONAME) -Wl,--version-script=mk/install/exports.map \
@@ -38,8 +41,13 @@ $(MPI_LIB): $(MPI_LIB).$(VERSION)
 $(MPI_EXAMPLES): %: %.o $(MPI_OBJECTS) $(STATIC_LIB)
 	$(CC) $(TS_LDFLAGS) $(LDFLAGS) $^ $(MPI_LDLIBS) $(TS_LDLIBS) -o $@
 
-$(MPI_TESTS): %: %.o $(BUILD)/tests/support/team_cases.o $(MPI_OBJECTS) $(STATIC_LIB)
+$(filter-out $(MPI_FAILURES),$(MPI_TESTS)): %: %.o $(BUILD)/tests/support/team_cases.o \
+		$(MPI_OBJECTS) $(STATIC_LIB)
 	$(CC) $(TS_LDFLAGS) $(LDFLAGS) $^ $(MPI_LDLIBS) $(TS_LDLIBS) -o $@
+
+$(MPI_FAILURES): %: %.o $(MPI_SUPPORT) $(TEST_SUPPORT) $(MPI_OBJECTS) $(STATIC_LIB)
+	$(CC) $(TS_LDFLAGS) $(LDFLAGS) $^ -lcmocka $(MPI_LDLIBS) $(TS_LDLIBS) -o $@ \
+		-Wl,--wrap=clock_gettime,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free
 
 .PHONY: mpi test-mpi test-mpi-slow
 all: mpi
@@ -57,14 +65,17 @@ else
 TEST_ENV += TS_TEST_MPIRUN='$(MPIRUN)'
 python-test-needs test-install: $(MPI_LIB) $(SETUP_MPI)
 python-test-needs: $(MPI_EXAMPLES) setup-mpi4py
-test-programs: $(BUILD)/tests/mpi/ranks
+test-programs: $(BUILD)/tests/mpi/ranks $(MPI_FAILURES)
 
-test-mpi: $(BUILD)/tests/mpi/ranks $(SETUP_MPI)
+test-mpi: $(BUILD)/tests/mpi/ranks $(MPI_FAILURES) $(SETUP_MPI)
 	@set -e; for count in 1 2 3 4; do echo "== $< on $$count"; \
 		$(TEST_ENV) tests/mpi/run -n $$count $<; done
-	@for case in single world; do $(TEST_ENV) tests/mpi/run -n 2 $< $$case || exit; done
+	@for case in single world lost; do $(TEST_ENV) tests/mpi/run -n 2 $< $$case || exit; done
+	@echo '== $(MPI_FAILURES)' && $(TEST_ENV) tests/mpi/run -n 2 $(MPI_FAILURES)
 
 test-mpi-slow: $(MPI_TESTS) $(MPI_LIB) $(CLI) $(SETUP_MPI) setup-test
 	$(TEST_ENV) tests/mpi/run -n 2 $(BUILD)/tests/mpi/ranks huge
+	$(TEST_ENV) tests/mpi/run -n 1 $(BUILD)/tests/mpi/ranks full
+	$(TEST_ENV) TS_TEST_MPI_LIMIT_S=1800 tests/mpi/run -n 2 $(MPI_FAILURES) every
 	$(PYTHON) scripts/two-hosts --build $(BUILD) --mpirun '$(MPIRUN)'
 endif

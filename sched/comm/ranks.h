@@ -7,7 +7,9 @@
 
 #include <tilespill/ranks.h>
 
-#define TS_RANKS_VERSION 1
+#define TS_RANKS_VERSION 2
+
+#define TS_LETTER_MISFITS "a message is not of the size that was expected"
 
 /* One send or receive. Between two ranks, those with one tag are matched in the order of posting,
  * and must be of one size. It must not move, nor its data be touched, until it is done. */
@@ -32,11 +34,13 @@ struct ts_ranks {
     bool lost; /* the context sets this when it gives up on a rank, so nothing may wait for them */
 
     const char *(*post)(ts_ranks *ranks, ts_letter *letter);
-    /* Moves all letters on, and waits up to `seconds`, which may be zero, for this one. */
+    /* Moves all letters on, and waits up to `seconds`, which may be zero, for one that is pending.
+     */
     const char *(*wait)(ts_ranks *ranks, ts_letter *letter, double seconds, bool *out_done);
-    /* Gives up on a letter that is not done. The struct is free afterwards, but the transport may
-     * still use its data, unless the ranks are threads. */
+    /* Gives up on a pending letter, as a failure above does. The struct is free afterwards. */
     void (*forsake)(ts_ranks *ranks, ts_letter *letter);
+    /* Whether the transport may still use the data of such a letter. It does not wait. */
+    bool (*has_strays)(ts_ranks *ranks);
     void (*destroy)(ts_ranks *ranks);
 };
 

@@ -36,7 +36,7 @@ static ts_status pass_diaries(ts_team *team, const member_list *members, bool to
         if (m->rank > 0)
             TS_TRY(ts_team_post(team, is_first != to_first, is_first ? m->rank : 0, m->deeds,
                                 m->count * (int64_t)sizeof(ts_deed)));
-    return team ? ts_team_await(team) : TS_OK;
+    return ts_team_await(team);
 }
 
 static ts_status replay(ts_team *team, ts_device *const *devices, int count, member_list *members,
@@ -62,8 +62,8 @@ ts_status ts_sim_replay_ranks(ts_team *team, ts_device *const *devices, int coun
 {
     member_list members = { 0 };
     ts_status status = replay(team, devices, count, &members, out_seconds);
-    /* A letter that was given up on may yet arrive. */
-    for (int64_t i = count; i < members.count && !ts_team_is_lost(team); i++)
+    bool has_strays = ts_team_has_strays(team);
+    for (int64_t i = count; i < members.count && !has_strays; i++)
         ts_free(members.at[i].deeds);
     ts_free(members.at);
     return status;

@@ -1,4 +1,6 @@
 /* A team's letters, and their deadlines. */
+#include <stdio.h>
+
 #include "comm/team_parts.h"
 #include "core/clock.h"
 #include "core/text.h"
@@ -28,8 +30,7 @@ void ts_team_destroy(ts_team *team)
         return;
     ts_free(team->meeting);
     ts_free(team->posted.at);
-    /* A letter that was given up on may yet arrive. */
-    if (team->ranks->lost && !team->ranks->are_threads)
+    if (ts_team_has_strays(team))
         return;
     ts_free(team->speeches);
     ts_free(team->pieces);
@@ -51,6 +52,11 @@ bool ts_team_is_lost(const ts_team *team)
     return team && team->ranks->lost;
 }
 
+bool ts_team_has_strays(const ts_team *team)
+{
+    return team && team->loss[0] && team->ranks->has_strays(team->ranks);
+}
+
 void ts_team_watch(ts_team *team, ts_watch watch)
 {
     team->watch = watch;
@@ -68,15 +74,19 @@ static void forsake(ts_team *team, ts_mail *mail, int64_t count)
 static ts_status lose_ranks(ts_team *team, ts_status status)
 {
     team->ranks->lost = true;
+    snprintf(team->loss, sizeof team->loss, "%s", ts_error_message());
     forsake(team, team->meeting, 2 * (int64_t)team->ranks->count);
     forsake(team, team->posted.at, team->posted.count);
     team->posted.count = 0;
     return status;
 }
 
-static ts_status refuse_lost(void)
+/* The loss may have come in a poll between two tiles, which has nobody to tell. */
+static ts_status refuse_lost(const ts_team *team)
 {
-    return ts_fail(TS_ERR_RANK, "contact with a rank was lost earlier; end the job");
+    return ts_fail(TS_ERR_RANK, "%s",
+                   team->loss[0] ? team->loss
+                                 : "contact with a rank was lost earlier; end the job");
 }
 
 static ts_status lose_to_transport(ts_team *team, int peer, const char *why)
@@ -89,7 +99,7 @@ static ts_status lose_to_transport(ts_team *team, int peer, const char *why)
 ts_status ts_mail_post(ts_team *team, ts_mail *mail, ts_letter letter)
 {
     if (team->ranks->lost)
-        return refuse_lost();
+        return refuse_lost(team);
     mail->letter = letter;
     const char *why = team->ranks->post(team->ranks, &mail->letter);
     mail->pending = !why;
@@ -127,7 +137,7 @@ ts_status ts_mail_await(ts_team *team, ts_mail *mail, int64_t count)
 {
     for (int64_t i = 0; i < count; i++)
         TS_TRY(await_one(team, &mail[i]));
-    return team->ranks->lost ? refuse_lost() : TS_OK;
+    return team->ranks->lost ? refuse_lost(team) : TS_OK;
 }
 
 void ts_mail_poll(ts_team *team, ts_mail *mail, int64_t count)
@@ -144,6 +154,8 @@ ts_status ts_team_reserve(ts_team *team, int64_t letters)
 
 ts_status ts_team_post(ts_team *team, bool sends, int peer, void *data, int64_t bytes)
 {
+    if (team->ranks->lost)
+        return refuse_lost(team);
     if (team->posted.count == team->posted.capacity)
         return lose_ranks(team, ts_fail(TS_ERR_INTERNAL, "there are more letters than planned"));
     ts_mail *mail = &team->posted.at[team->posted.count++];
@@ -153,6 +165,8 @@ ts_status ts_team_post(ts_team *team, bool sends, int peer, void *data, int64_t 
 
 ts_status ts_team_await(ts_team *team)
 {
+    if (!team)
+        return TS_OK;
     ts_status status = ts_mail_await(team, team->posted.at, team->posted.count);
     team->posted.count = 0;
     return status;

@@ -6,7 +6,8 @@
  * for them, so they skip too, and their ts_team_conclude() has nothing left to say. Code that
  * recovers from a failure must therefore start straight after a meeting, and conclude first.
  *
- * Every function accepts a NULL team, which is one rank alone. TS_ERR_RANK is final. */
+ * A NULL team is one rank alone, with no letters to post and no waits to watch. TS_ERR_RANK is
+ * final. */
 #ifndef TS_COMM_TEAM_H
 #define TS_COMM_TEAM_H
 
@@ -26,6 +27,9 @@ void ts_team_destroy(ts_team *team);
 int ts_team_own(const ts_team *team);
 int ts_team_count(const ts_team *team);
 bool ts_team_is_lost(const ts_team *team);
+
+/* Whether a letter that was given up on may yet arrive or leave. Its memory must then be kept. */
+bool ts_team_has_strays(const ts_team *team);
 
 /* Called during long waits. Its failure loses the ranks. */
 void ts_team_watch(ts_team *team, ts_watch watch);

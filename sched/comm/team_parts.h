@@ -37,6 +37,7 @@ struct ts_team {
     TS_ARRAY(ts_mail) posted;
     char *pieces; /* two */
     char message[TS_MESSAGE_BYTES];
+    char loss[TS_MESSAGE_BYTES]; /* why this team has lost the ranks, if it has */
 };
 
 ts_status ts_mail_post(ts_team *team, ts_mail *mail, ts_letter letter);

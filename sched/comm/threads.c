@@ -92,7 +92,7 @@ static const char *wait_for(ts_ranks *ranks, ts_letter *letter, double seconds, 
     int64_t state = letter->carrier.words[STATE];
     pthread_mutex_unlock(&d->office->lock);
     *out_done = state == DONE;
-    return state == MISMATCHED ? "a message is not of the size that was expected" : NULL;
+    return state == MISMATCHED ? TS_LETTER_MISFITS : NULL;
 }
 
 static void forsake(ts_ranks *ranks, ts_letter *letter)
@@ -109,6 +109,12 @@ static void forsake(ts_ranks *ranks, ts_letter *letter)
     if (*link)
         *link = *after(letter);
     pthread_mutex_unlock(&d->office->lock);
+}
+
+static bool has_strays(ts_ranks *ranks)
+{
+    (void)ranks;
+    return false;
 }
 
 static void destroy(ts_ranks *ranks)
@@ -144,8 +150,15 @@ ts_status ts_ranks_create_threads(int32_t count, ts_ranks **out)
     o->unmatched = lists;
     for (int32_t i = 0; i < count; i++) {
         desk *d = &o->desks[i];
-        d->base =
-            (ts_ranks){ TS_RANKS_VERSION, i, count, true, false, post, wait_for, forsake, destroy };
+        d->base = (ts_ranks){ .version = TS_RANKS_VERSION,
+                              .own = i,
+                              .count = count,
+                              .are_threads = true,
+                              .post = post,
+                              .wait = wait_for,
+                              .forsake = forsake,
+                              .has_strays = has_strays,
+                              .destroy = destroy };
         d->office = o;
         ts_condition_init(&d->arrival);
         out[i] = &d->base;

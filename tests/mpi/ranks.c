@@ -1,9 +1,13 @@
 /* libtilespill-mpi, under mpirun. MPI starts once in a process, so an argument picks the cases that
- * need another start: "single" or "world". "huge" sends over 2 GiB. */
+ * need another start: "single", "world" or "lost". "huge" sends over 2 GiB, and "full" uses
+ * up MPI's communicators. */
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "comm/team.h"
 #include "core/clock.h"
@@ -183,26 +187,10 @@ static const char *team_case_in_chunks(const team_case *c, int64_t chunk_bytes)
     return fault;
 }
 
-static const char *a_member_that_is_late_is_not_awaited(void)
-{
-    ts_ranks *ranks;
-    if (own == 0 && count > 1) {
-        expect(ts_mpi_ranks_open(MPI_COMM_WORLD, 0.05, &ranks) == TS_ERR_RANK && !ranks);
-        expect(strstr(ts_mpi_error_message(), "within 0.05 s"));
-    }
-    barrier();
-    /* The others come after all, so that MPI can end in order. */
-    if (own > 0)
-        expect(ts_mpi_ranks_create(MPI_COMM_WORLD, &ranks) == TS_OK);
-    barrier();
-    return NULL;
-}
-
 static const char *ranks_that_outlive_mpi_say_so(void)
 {
     ts_ranks *ranks;
     expect(ts_mpi_ranks_create_world(&ranks) == TS_OK);
-    expect(!a_member_that_is_late_is_not_awaited());
     MPI_Finalize();
     const char *why = ranks->post(ranks, &(ts_letter){ .sends = true });
     expect(why && strstr(why, "finalised"));
@@ -210,17 +198,91 @@ static const char *ranks_that_outlive_mpi_say_so(void)
     return NULL;
 }
 
-static const char *the_world_starts_and_ends_mpi(void)
+static bool has_ended(void)
 {
-    ts_ranks *ranks, *again;
-    int has_ended;
-    expect(ts_mpi_ranks_create_world(&ranks) == TS_OK);
-    own = ts_ranks_own(ranks);
-    expect(ts_mpi_ranks_create_world(&again) == TS_OK);
-    ts_ranks_destroy(again);
-    expect(MPI_Finalized(&has_ended) == MPI_SUCCESS && !has_ended);
-    ts_ranks_destroy(ranks);
-    expect(MPI_Finalized(&has_ended) == MPI_SUCCESS && has_ended);
+    int is_finalised;
+    return MPI_Finalized(&is_finalised) == MPI_SUCCESS && is_finalised;
+}
+
+static _Atomic bool counts_pollers, pollers_have_met;
+
+int MPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
+{
+    static _Atomic int pollers;
+    if (counts_pollers) {
+        pollers_have_met |= ++pollers > 1;
+        usleep(1000);
+        pollers--;
+    }
+    return PMPI_Test(request, flag, status);
+}
+
+static void *wait_in_vain(void *made)
+{
+    ts_ranks *ranks = made;
+    ts_letter letter = { .peer = 1 - ranks->own };
+    bool done;
+    if (ranks->post(ranks, &letter) || ranks->wait(ranks, &letter, 0.05, &done) || done)
+        return NULL;
+    ranks->forsake(ranks, &letter);
+    return made;
+}
+
+static const char *two_threads_call_mpi_in_turn(ts_ranks *first, ts_ranks *second)
+{
+    pthread_t thread;
+    void *waited;
+    counts_pollers = true;
+    expect(!pthread_create(&thread, NULL, wait_in_vain, second));
+    expect(wait_in_vain(first));
+    expect(!pthread_join(thread, &waited) && waited);
+    counts_pollers = false;
+    expect(!pollers_have_met);
+    return NULL;
+}
+
+static const char *a_forked_child_leaves_mpi_alone(ts_ranks *ranks)
+{
+    fflush(stdout);
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(20);
+        const char *why = ranks->post(ranks, &(ts_letter){ .peer = 1 - own });
+        bool is_turned_away = why && strstr(why, "forked") && is_refused(MPI_COMM_WORLD, "forked");
+        ts_ranks_destroy(ranks);
+        _exit(!is_turned_away || has_ended());
+    }
+    int outcome;
+    expect(waitpid(child, &outcome, 0) == child && outcome == 0);
+    return NULL;
+}
+
+static const char *the_world_starts_mpi_and_the_last_ranks_end_it(void)
+{
+    ts_ranks *first, *second;
+    expect(ts_mpi_ranks_create_world(&first) == TS_OK);
+    own = ts_ranks_own(first);
+    expect(ts_mpi_ranks_create_world(&second) == TS_OK);
+    report("two_threads_call_mpi_in_turn", two_threads_call_mpi_in_turn(first, second));
+    ts_ranks_destroy(first);
+    expect(!has_ended());
+    report("a_forked_child_leaves_mpi_alone", a_forked_child_leaves_mpi_alone(second));
+    ts_ranks_destroy(second);
+    expect(has_ended());
+    return NULL;
+}
+
+static const char *a_loss_on_any_ranks_leaves_mpi_running(void)
+{
+    ts_ranks *first, *second;
+    expect(ts_mpi_ranks_create_world(&first) == TS_OK);
+    own = ts_ranks_own(first);
+    expect(ts_mpi_ranks_create_world(&second) == TS_OK);
+    second->lost = true;
+    ts_ranks_destroy(second);
+    ts_ranks_destroy(first);
+    expect(!has_ended());
+    MPI_Finalize();
     return NULL;
 }
 
@@ -255,6 +317,19 @@ static const char *a_letter_may_have_over_2_gib(void)
     return fault;
 }
 
+static const char *a_lack_of_communicators_is_no_abort(void)
+{
+    MPI_Comm parent, spare;
+    MPI_Comm_dup(MPI_COMM_WORLD, &parent);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    for (int made = 0; MPI_Comm_dup(MPI_COMM_SELF, &spare) == MPI_SUCCESS; made++)
+        expect(made < 1 << 17);
+    ts_ranks *ranks;
+    expect(ts_mpi_ranks_create(parent, &ranks) == TS_ERR_RANK && !ranks);
+    expect(strstr(ts_mpi_error_message(), "cannot be duplicated: MPI_ERR_"));
+    return NULL;
+}
+
 static void start_mpi(int level)
 {
     const char *early = mpi_must_have_started();
@@ -268,10 +343,16 @@ int main(int argc, char **argv)
 {
     const char *mode = argc > 1 ? argv[1] : "";
     if (!strcmp(mode, "world")) {
-        check(the_world_starts_and_ends_mpi);
+        check(the_world_starts_mpi_and_the_last_ranks_end_it);
+    } else if (!strcmp(mode, "lost")) {
+        check(a_loss_on_any_ranks_leaves_mpi_running);
     } else if (!strcmp(mode, "single")) {
         start_mpi(MPI_THREAD_SINGLE);
         check(mpi_must_allow_threads);
+        MPI_Finalize();
+    } else if (!strcmp(mode, "full")) {
+        start_mpi(MPI_THREAD_FUNNELED);
+        check(a_lack_of_communicators_is_no_abort);
         MPI_Finalize();
     } else if (!strcmp(mode, "huge")) {
         start_mpi(MPI_THREAD_FUNNELED);
