@@ -256,7 +256,7 @@ void ts_context_destroy(ts_context *context)
 
     /* So may a letter to or from a rank that was lost. */
     if ((context->runner && ts_runner_settle(context->runner) != TS_OK) ||
-        (ts_team_is_lost(context->team) && !context->settings.options.ranks->are_threads))
+        ts_team_has_strays(context->team))
         abandon_memory(context);
     ts_wires_close(&context->wires[0]);
     ts_wires_close(&context->wires[1]);

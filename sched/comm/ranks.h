@@ -30,7 +30,6 @@ typedef struct ts_letter {
 struct ts_ranks {
     uint64_t version;
     int32_t own, count;
-    bool are_threads;
     bool lost; /* the context sets this when it gives up on a rank, so nothing may wait for them */
 
     const char *(*post)(ts_ranks *ranks, ts_letter *letter);

@@ -153,7 +153,6 @@ ts_status ts_ranks_create_threads(int32_t count, ts_ranks **out)
         d->base = (ts_ranks){ .version = TS_RANKS_VERSION,
                               .own = i,
                               .count = count,
-                              .are_threads = true,
                               .post = post,
                               .wait = wait_for,
                               .forsake = forsake,

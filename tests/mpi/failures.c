@@ -3,6 +3,7 @@
  */
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <tilespill/mpi.h>
@@ -161,7 +162,10 @@ static bool run_trial(const trial *t)
     bool has_strays = !context && fault_books()->requests > 0;
     int duplications = fault_books()->duplications - before.duplications;
     finish_duplication(parent, duplications);
+    /* Halos travel from the host's shelf. */
+    void *shelf = context && fault_books()->requests == 0 ? context->store.host.memory : NULL;
     ts_context_destroy(context);
+    assert_true(!shelf || msync(shelf, 1, MS_ASYNC) != 0);
     has_strays |= fault_books()->requests > 0;
     ts_ranks_destroy(options.ranks);
     bool has_happened = on_either(fault_arm(t->call, 0));
