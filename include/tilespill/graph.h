@@ -88,7 +88,8 @@ TS_API ts_status ts_graph_plan(ts_context *context, ts_graph *graph,
  *  inference. Otherwise it saves what the gradients that are bound now will need.
  *  Ownership: release *out_tape with ts_tape_destroy(). Until then it counts against the context's
  *  budgets, and the memory of the inputs must stay as it is; outputs may be changed or freed.
- *  Failure: *out_tape is NULL, and running statistics are unchanged. */
+ *  Failure: *out_tape is NULL, and running statistics are unchanged, unless the status is
+ *  TS_ERR_RANK: contact may be lost just after they are updated. */
 TS_API ts_status ts_graph_forward(ts_context *context, ts_graph *graph,
                                   const ts_pass_options *options, ts_tape **out_tape);
 

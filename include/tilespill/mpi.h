@@ -26,7 +26,8 @@ TS_API ts_status ts_mpi_ranks_create(MPI_Comm communicator, ts_ranks **out);
 TS_API ts_status ts_mpi_ranks_create_fortran(MPI_Fint communicator, ts_ranks **out);
 
 /** As ts_mpi_ranks_create() over MPI_COMM_WORLD, for a program that makes no MPI call of its own.
- *  If this has to initialise MPI, ts_ranks_destroy() finalises it, unless a rank has been lost. */
+ *  If this has to initialise MPI, the last ts_ranks_destroy() finalises it, unless a rank has been
+ *  lost. Make that call on the same thread. */
 TS_API ts_status ts_mpi_ranks_create_world(ts_ranks **out);
 
 /** Describes this thread's latest failure in one of this header's functions. */
