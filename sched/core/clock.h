@@ -23,9 +23,10 @@ static inline void ts_condition_init(pthread_cond_t *condition)
     pthread_condattr_destroy(&monotonic);
 }
 
+/* At most thirty years, since a timeout may be infinite and a time_t cannot. */
 static inline struct timespec ts_time_after(double seconds)
 {
-    double then = ts_now() + seconds;
+    double then = ts_now() + (seconds < 1e9 ? seconds : 1e9);
     time_t whole = (time_t)then;
     return (struct timespec){ whole, (long)((then - (double)whole) * 1e9) };
 }

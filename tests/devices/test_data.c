@@ -1,4 +1,5 @@
 /* Packs, windows and loaders through the C API. tests/python/test_data_*.py compare with NumPy. */
+#include <math.h>
 #include <unistd.h>
 
 #include "api/context.h"
@@ -229,6 +230,31 @@ static void a_loader_that_is_misused_says_so_and_goes_on(void **state)
     ts_context_destroy(context);
 }
 
+static void a_timeout_may_be_of_any_length(void **state)
+{
+    (void)state;
+    ts_windows *windows = some_windows();
+    const double timeouts_s[] = { 1e18, 1e19, INFINITY };
+    alarm(120); /* ends a test that hangs */
+    for (int i = 0; i < TS_COUNT(timeouts_s); i++) {
+        ts_context *context =
+            test_context_with((ts_context_options){ .timeout_s = timeouts_s[i] }, 1);
+        ts_loader *loader;
+        assert_ok(ts_loader_create(context, windows, NULL, &loader));
+        for (int epoch = 0; epoch < 20; epoch++) {
+            ts_batch batch = TS_BATCH_INIT;
+            assert_ok(ts_loader_start(loader, epoch, epoch));
+            assert_ok(ts_loader_next(loader, &batch));
+            assert_int_equal(batch.indices[0], epoch);
+            assert_ok(ts_loader_release(loader, batch.slot));
+        }
+        ts_loader_destroy(loader);
+        ts_context_destroy(context);
+    }
+    alarm(0);
+    ts_windows_destroy(windows);
+}
+
 static void bad_arguments_are_named(void **state)
 {
     (void)state;
@@ -293,6 +319,7 @@ int main(void)
         cmocka_unit_test(a_shuffle_is_a_permutation_at_any_size),
         scratch_test(batches_are_pinned_and_count_against_the_host_budget),
         scratch_test(a_loader_that_is_misused_says_so_and_goes_on),
+        scratch_test(a_timeout_may_be_of_any_length),
         scratch_test(bad_arguments_are_named),
         scratch_test(each_allocation_may_fail),
     };
