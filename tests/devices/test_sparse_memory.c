@@ -117,6 +117,20 @@ static void pairs_that_the_host_budget_cannot_hold_are_spilled(void **state)
     ts_context_destroy(rig.context);
 }
 
+static void nothing_is_spilled_under_the_largest_host_budget(void **state)
+{
+    (void)state;
+    test_seed(1);
+    ts_context_options options = { .host_budget.bytes = UINT64_MAX, .spill_directory = "." };
+    sparse_rig rig = { .context = test_context_with(options, 1) };
+
+    sparse_voxels voxels = sparse_voxels_create(&rig, sparse_surface(2000), NULL);
+
+    assert_int_equal(test_report(rig.context).peak_disk_bytes, 0);
+    sparse_voxels_destroy(&voxels);
+    ts_context_destroy(rig.context);
+}
+
 static void every_run_gives_the_same_bits(void **state)
 {
     (void)state;
@@ -165,6 +179,7 @@ int main(void)
         cmocka_unit_test(features_of_five_gibibytes_are_planned_within_the_budget),
         cmocka_unit_test(inference_is_planned_whichever_operand_is_too_large_for_a_tile),
         scratch_test(pairs_that_the_host_budget_cannot_hold_are_spilled),
+        scratch_test(nothing_is_spilled_under_the_largest_host_budget),
         cmocka_unit_test(every_run_gives_the_same_bits),
         cmocka_unit_test(each_host_allocation_of_a_step_may_fail),
         cmocka_unit_test(running_out_of_device_memory_midway_plans_again),

@@ -12,7 +12,7 @@ ts_status ts_build_open(ts_context *context, ts_build *out)
     /* The other half is for features, staging and plans. */
     ts_budget stated = context->settings.options.host_budget;
     int64_t budget =
-        stated.bytes ? (int64_t)stated.bytes : ts_context_host_memory(context).budget_bytes;
+        stated.bytes ? ts_budget_resolve(stated, 0) : ts_context_host_memory(context).budget_bytes;
     out->host_room = (budget - ts_tapes_host_bytes(context, NULL)) / 2;
     return TS_OK;
 }
