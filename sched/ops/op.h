@@ -150,12 +150,25 @@ struct ts_op {
     const ts_kernels *kernels[TS_DEVICE_KINDS];
 };
 
-/* For the CUDA entry of `kernels`, which a build without CUDA leaves out. */
+/* For the CUDA entry of a table, which a build without CUDA leaves out. */
 #ifdef TS_WITH_CUDA
 #define TS_IF_CUDA(kernels) (kernels)
 #else
 #define TS_IF_CUDA(kernels) NULL
 #endif
+
+/* A table by ts_device_kind, of what is named `before`, then the kind's word, then `after`. A new
+ * kind is listed here, and the compiler then names each kernel that it lacks. */
+#define TS_BY_DEVICE(before, after)                                                                \
+    {                                                                                              \
+        [TS_DEVICE_CPU] = &before##cpu##after, [TS_DEVICE_CUDA] = TS_IF_CUDA(&before##cuda##after) \
+    }
+
+/* The table for kernels that serve every kind, through its copies or another table. */
+#define TS_ON_ANY_DEVICE(kernels)                \
+    {                                            \
+        [0 ... TS_DEVICE_KINDS - 1] = &(kernels) \
+    }
 
 /* For inference: gives an operand (one TS_INPUT(), or TS_OUTPUT) a type of its own, such as an
  * integer one. It has no gradient, and inside a stage its producer and its users must agree. */

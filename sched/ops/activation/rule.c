@@ -82,6 +82,5 @@ const ts_op ts_activation_op = {
     .backward_reads = backward_reads,
     .flops = flops,
     .label = label,
-    .kernels = { [TS_DEVICE_CPU] = &ts_activation_cpu_kernels,
-                 [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_activation_cuda_kernels) },
+    .kernels = TS_BY_DEVICE(ts_activation_, _kernels),
 };

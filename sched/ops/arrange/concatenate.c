@@ -61,5 +61,5 @@ const ts_op ts_concatenate_op = {
     .needs = needs,
     .backward_reads = ts_reads_nothing,
     .flops = ts_move_flops,
-    .kernels = { [TS_DEVICE_CPU] = &kernels, [TS_DEVICE_CUDA] = TS_IF_CUDA(&kernels) },
+    .kernels = TS_ON_ANY_DEVICE(kernels),
 };

@@ -72,8 +72,7 @@ const ts_op ts_add_op = {
     .needs = needs,
     .backward_reads = reads_nothing,
     .flops = flops,
-    .kernels = { [TS_DEVICE_CPU] = &ts_binary_kernels,
-                 [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_binary_kernels) },
+    .kernels = TS_ON_ANY_DEVICE(ts_binary_kernels),
 };
 
 const ts_op ts_multiply_op = {
@@ -82,6 +81,5 @@ const ts_op ts_multiply_op = {
     .needs = needs,
     .backward_reads = reads_other_factor,
     .flops = flops,
-    .kernels = { [TS_DEVICE_CPU] = &ts_binary_kernels,
-                 [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_binary_kernels) },
+    .kernels = TS_ON_ANY_DEVICE(ts_binary_kernels),
 };

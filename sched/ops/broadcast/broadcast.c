@@ -2,10 +2,8 @@
 
 #include "ops/op.h"
 
-static const ts_broadcast_kernels *const kernels[TS_DEVICE_KINDS] = {
-    [TS_DEVICE_CPU] = &ts_broadcast_cpu_kernels,
-    [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_broadcast_cuda_kernels),
-};
+static const ts_broadcast_kernels *const kernels[TS_DEVICE_KINDS] =
+    TS_BY_DEVICE(ts_broadcast_, _kernels);
 
 ts_view ts_broadcast_view(void *data, ts_dtype dtype, const ts_box *box, const ts_box *whole)
 {

@@ -3,10 +3,7 @@
 
 #include "ops/conv/conv.h"
 
-static const ts_conv_backend *const backends[TS_DEVICE_KINDS] = {
-    [TS_DEVICE_CPU] = &ts_conv_cpu_backend,
-    [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_conv_cuda_backend),
-};
+static const ts_conv_backend *const backends[TS_DEVICE_KINDS] = TS_BY_DEVICE(ts_conv_, _backend);
 
 ts_conv_work ts_conv_work_of(const ts_tile *tile)
 {

@@ -100,6 +100,5 @@ const ts_op ts_conv_op = {
     .grain = grain,
     .signature = signature,
     .adjoint = adjoint,
-    .kernels = { [TS_DEVICE_CPU] = &ts_conv_kernels,
-                 [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_conv_kernels) },
+    .kernels = TS_ON_ANY_DEVICE(ts_conv_kernels),
 };

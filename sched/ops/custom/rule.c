@@ -138,9 +138,7 @@ static const char *label(const ts_node *node)
         .name = "custom", .constants = (constant_inputs), .rearranges = true, .on_caller = true, \
         .infer = infer, .needs = needs, .backward_reads = backward_reads, .flops = flops,        \
         .grain = grain, .outside_bytes = outside_bytes, .label = label,                          \
-        .kernels = {                                                                             \
-            [TS_DEVICE_CPU] = &ts_custom_kernels, [TS_DEVICE_CUDA] = &ts_custom_kernels          \
-        },                                                                                       \
+        .kernels = TS_ON_ANY_DEVICE(ts_custom_kernels),                                          \
     }
 
 const ts_op ts_custom_differentiable_op = CUSTOM_OP(0);

@@ -37,6 +37,5 @@ const ts_op ts_deform_reach_op = {
     .gives = gives,
     .backward_reads = ts_reads_nothing,
     .flops = flops,
-    .kernels = { [TS_DEVICE_CPU] = &ts_deform_reach_cpu_kernels,
-                 [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_deform_reach_cuda_kernels) },
+    .kernels = TS_BY_DEVICE(ts_deform_reach_, _kernels),
 };

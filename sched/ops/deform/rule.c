@@ -183,6 +183,5 @@ const ts_op ts_deform_sample_op = {
     .backward_reads = backward_reads,
     .flops = flops,
     .grain = grain,
-    .kernels = { [TS_DEVICE_CPU] = &ts_deform_sample_cpu_kernels,
-                 [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_deform_sample_cuda_kernels) },
+    .kernels = TS_BY_DEVICE(ts_deform_sample_, _kernels),
 };

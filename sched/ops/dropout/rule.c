@@ -43,6 +43,5 @@ const ts_op ts_dropout_op = {
     .needs = ts_needs_same_box,
     .backward_reads = ts_reads_nothing,
     .flops = flops,
-    .kernels = { [TS_DEVICE_CPU] = &ts_dropout_cpu_kernels,
-                 [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_dropout_cuda_kernels) },
+    .kernels = TS_BY_DEVICE(ts_dropout_, _kernels),
 };

@@ -32,7 +32,7 @@ const ts_op ts_identity_op = {
     .needs = ts_needs_same_box,
     .backward_reads = ts_reads_nothing,
     .flops = flops,
-    .kernels = { [TS_DEVICE_CPU] = &kernels, [TS_DEVICE_CUDA] = &kernels },
+    .kernels = TS_ON_ANY_DEVICE(kernels),
 };
 
 const ts_op ts_detach_op = {
@@ -42,5 +42,5 @@ const ts_op ts_detach_op = {
     .needs = ts_needs_same_box,
     .backward_reads = ts_reads_nothing,
     .flops = flops,
-    .kernels = { [TS_DEVICE_CPU] = &kernels, [TS_DEVICE_CUDA] = &kernels },
+    .kernels = TS_ON_ANY_DEVICE(kernels),
 };

@@ -110,5 +110,5 @@ const ts_op ts_linear_op = {
     .backward_reads = ts_conv_backward_reads,
     .flops = flops,
     .grain = grain,
-    .kernels = { [TS_DEVICE_CPU] = &kernels, [TS_DEVICE_CUDA] = TS_IF_CUDA(&kernels) },
+    .kernels = TS_ON_ANY_DEVICE(kernels),
 };

@@ -69,8 +69,7 @@ const ts_op ts_moments_op = {
     .gives = moments_box,
     .backward_reads = moments_backward_reads,
     .flops = flops,
-    .kernels = { [TS_DEVICE_CPU] = &ts_norm_cpu_kernels,
-                 [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_norm_cuda_kernels) },
+    .kernels = TS_BY_DEVICE(ts_norm_, _kernels),
 };
 
 /* Its backward kernel holds the statistics fixed. That of the moments gives the rest of the input's
@@ -85,8 +84,7 @@ const ts_op ts_normalise_op = {
     .needs = needs,
     .backward_reads = backward_reads,
     .flops = flops,
-    .kernels = { [TS_DEVICE_CPU] = &ts_norm_cpu_kernels,
-                 [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_norm_cuda_kernels) },
+    .kernels = TS_BY_DEVICE(ts_norm_, _kernels),
 };
 
 const ts_op ts_batch_norm_op = {
@@ -99,6 +97,5 @@ const ts_op ts_batch_norm_op = {
     .needs = needs,
     .backward_reads = backward_reads,
     .flops = flops,
-    .kernels = { [TS_DEVICE_CPU] = &ts_norm_cpu_kernels,
-                 [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_norm_cuda_kernels) },
+    .kernels = TS_BY_DEVICE(ts_norm_, _kernels),
 };

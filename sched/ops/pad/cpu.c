@@ -17,7 +17,9 @@ TS_PIXEL_VISITOR void fold_pixels(const void *job, ts_pixel first, size_t index,
     }
 }
 
-void ts_pad_cpu_fold(const ts_pad_fold_args *args)
+ts_status ts_pad_cpu_fold(ts_stream *stream, ts_pad_fold_args *args)
 {
+    (void)stream;
     ts_pixel_visit(&args->grid, 1, fold_pixels, args);
+    return TS_OK;
 }

@@ -96,14 +96,9 @@ static ts_pad_fold_args fold_of(const ts_tile_call *call, const ts_box *position
 
 static ts_status fold(ts_stream *stream, const ts_tile_call *call, const ts_box *positions)
 {
+    static ts_pad_fold_fn *const folds[] = TS_BY_DEVICE(ts_pad_, _fold);
     ts_pad_fold_args args = fold_of(call, positions);
-#ifdef TS_WITH_CUDA
-    if (stream->device->kind == TS_DEVICE_CUDA)
-        return ts_pad_cuda_fold(stream, &args);
-#endif
-    (void)stream;
-    ts_pad_cpu_fold(&args);
-    return TS_OK;
+    return folds[stream->device->kind](stream, &args);
 }
 
 static ts_status run(ts_stream *stream, const ts_tile_call *call)

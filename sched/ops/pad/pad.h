@@ -32,7 +32,7 @@ extern const ts_op ts_pad_op;
 extern const ts_kernels ts_pad_kernels;
 
 /* The one kernel that copies cannot stand in for. */
-void ts_pad_cpu_fold(const ts_pad_fold_args *args);
-ts_status ts_pad_cuda_fold(ts_stream *stream, ts_pad_fold_args *args);
+typedef ts_status ts_pad_fold_fn(ts_stream *stream, ts_pad_fold_args *args);
+ts_pad_fold_fn ts_pad_cpu_fold, ts_pad_cuda_fold;
 
 #endif

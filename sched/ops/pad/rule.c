@@ -49,6 +49,5 @@ const ts_op ts_pad_op = {
     .needs = needs,
     .backward_reads = ts_reads_nothing,
     .flops = ts_move_flops,
-    .kernels = { [TS_DEVICE_CPU] = &ts_pad_kernels,
-                 [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_pad_kernels) },
+    .kernels = TS_ON_ANY_DEVICE(ts_pad_kernels),
 };

@@ -196,8 +196,10 @@ static double overlap_of(const ts_pool_axis *axis)
     return (double)axis->kernel / axis->stride;
 }
 
-void ts_pool_cpu_run(ts_pool_pass pass, const ts_pixel_grid *grid, const ts_pool_args *args)
+ts_status ts_pool_cpu_run(ts_stream *stream, ts_pool_pass pass, const ts_pixel_grid *grid,
+                          ts_pool_args *args)
 {
+    (void)stream;
     static ts_pixel_visitor *const visitors[] = {
         [TS_POOL_MAXIMUM] = maximum,
         [TS_POOL_WINNERS] = find_winners,
@@ -209,4 +211,5 @@ void ts_pool_cpu_run(ts_pool_pass pass, const ts_pixel_grid *grid, const ts_pool
                       ? (double)args->z.kernel * args->y.kernel * args->x.kernel
                       : overlap_of(&args->z) * overlap_of(&args->y) * overlap_of(&args->x);
     ts_pixel_visit(grid, taps, visitors[pass], args);
+    return TS_OK;
 }

@@ -24,6 +24,7 @@ static ts_pool_axis axis_of(const ts_tile *tile, int place)
 
 static ts_status run_pass(ts_stream *stream, const ts_tile_call *call, ts_pool_pass pass)
 {
+    static ts_pool_run_fn *const runs[] = TS_BY_DEVICE(ts_pool_, _run);
     const ts_tile *tile = &call->tile;
     bool backward = pass == TS_POOL_MAXIMUM_BACKWARD || pass == TS_POOL_AVERAGE_BACKWARD;
     ts_pool_args args = {
@@ -38,14 +39,7 @@ static ts_status run_pass(ts_stream *stream, const ts_tile_call *call, ts_pool_p
         .y = axis_of(tile, 1),
         .x = axis_of(tile, 2),
     };
-    const ts_pixel_grid *grid = backward ? &args.input : &args.output;
-#ifdef TS_WITH_CUDA
-    if (stream->device->kind == TS_DEVICE_CUDA)
-        return ts_pool_cuda_run(stream, pass, grid, &args);
-#endif
-    (void)stream;
-    ts_pool_cpu_run(pass, grid, &args);
-    return TS_OK;
+    return runs[stream->device->kind](stream, pass, backward ? &args.input : &args.output, &args);
 }
 
 static ts_status workspace(ts_device *device, const ts_tile *tile, int64_t *bytes)

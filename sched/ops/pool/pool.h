@@ -40,9 +40,9 @@ typedef enum ts_pool_pass {
 } ts_pool_pass;
 
 /* `grid` is the one of `args` that the pass writes. */
-void ts_pool_cpu_run(ts_pool_pass pass, const ts_pixel_grid *grid, const ts_pool_args *args);
-ts_status ts_pool_cuda_run(ts_stream *stream, ts_pool_pass pass, const ts_pixel_grid *grid,
-                           ts_pool_args *args);
+typedef ts_status ts_pool_run_fn(ts_stream *stream, ts_pool_pass pass, const ts_pixel_grid *grid,
+                                 ts_pool_args *args);
+ts_pool_run_fn ts_pool_cpu_run, ts_pool_cuda_run;
 
 extern const ts_kernels ts_pool_kernels;
 

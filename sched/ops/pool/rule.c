@@ -49,8 +49,7 @@ const ts_op ts_max_pool_op = {
     .needs = needs,
     .backward_reads = backward_reads,
     .flops = flops,
-    .kernels = { [TS_DEVICE_CPU] = &ts_pool_kernels,
-                 [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_pool_kernels) },
+    .kernels = TS_ON_ANY_DEVICE(ts_pool_kernels),
 };
 
 const ts_op ts_average_pool_op = {
@@ -59,6 +58,5 @@ const ts_op ts_average_pool_op = {
     .needs = needs,
     .backward_reads = backward_reads,
     .flops = flops,
-    .kernels = { [TS_DEVICE_CPU] = &ts_pool_kernels,
-                 [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_pool_kernels) },
+    .kernels = TS_ON_ANY_DEVICE(ts_pool_kernels),
 };

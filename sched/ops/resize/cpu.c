@@ -82,8 +82,9 @@ static double growth_of(const ts_resize_axis *axis)
     return (double)axis->output / axis->input;
 }
 
-void ts_resize_cpu_run(const ts_resize_args *args, bool backward)
+ts_status ts_resize_cpu_run(ts_stream *stream, ts_resize_args *args, bool backward)
 {
+    (void)stream;
     tabulate(&args->z);
     tabulate(&args->y);
     tabulate(&args->x);
@@ -93,4 +94,5 @@ void ts_resize_cpu_run(const ts_resize_args *args, bool backward)
         ts_pixel_visit(&args->input, taps * growth, gather, args);
     else
         ts_pixel_visit(&args->output, taps, args->linear ? linear : nearest, args);
+    return TS_OK;
 }

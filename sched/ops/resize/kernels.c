@@ -42,6 +42,7 @@ static ts_status workspace(ts_device *device, const ts_tile *tile, int64_t *byte
 
 static ts_status run(ts_stream *stream, const ts_tile_call *call)
 {
+    static ts_resize_run_fn *const runs[] = TS_BY_DEVICE(ts_resize_, _run);
     const ts_tile *tile = &call->tile;
     bool backward = tile->gradients;
     ts_resize_args args = {
@@ -61,13 +62,7 @@ static ts_status run(ts_stream *stream, const ts_tile_call *call)
         axis->firsts = backward ? (uint32_t *)(tables + taps_bytes(axis)) : NULL;
         tables += tables_bytes(tile, axis);
     }
-#ifdef TS_WITH_CUDA
-    if (stream->device->kind == TS_DEVICE_CUDA)
-        return ts_resize_cuda_run(stream, &args, backward);
-#endif
-    (void)stream;
-    ts_resize_cpu_run(&args, backward);
-    return TS_OK;
+    return runs[stream->device->kind](stream, &args, backward);
 }
 
 const ts_kernels ts_resize_kernels = { .workspace = workspace, .run = run };

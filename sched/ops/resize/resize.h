@@ -26,7 +26,8 @@ ts_resize_map ts_resize_map_of(const ts_node *node, int axis);
 extern const ts_op ts_resize_op;
 extern const ts_kernels ts_resize_kernels;
 
-void ts_resize_cpu_run(const ts_resize_args *args, bool backward);
-ts_status ts_resize_cuda_run(ts_stream *stream, ts_resize_args *args, bool backward);
+/* What each kind of device supplies. */
+typedef ts_status ts_resize_run_fn(ts_stream *stream, ts_resize_args *args, bool backward);
+ts_resize_run_fn ts_resize_cpu_run, ts_resize_cuda_run;
 
 #endif

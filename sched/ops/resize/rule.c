@@ -63,6 +63,5 @@ const ts_op ts_resize_op = {
     .needs = needs,
     .backward_reads = ts_reads_nothing,
     .flops = flops,
-    .kernels = { [TS_DEVICE_CPU] = &ts_resize_kernels,
-                 [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_resize_kernels) },
+    .kernels = TS_ON_ANY_DEVICE(ts_resize_kernels),
 };

@@ -58,6 +58,5 @@ const ts_op ts_running_op = {
     .backward_reads = ts_reads_nothing,
     .flops = flops,
     .label = label,
-    .kernels = { [TS_DEVICE_CPU] = &ts_running_cpu_kernels,
-                 [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_running_cuda_kernels) },
+    .kernels = TS_BY_DEVICE(ts_running_, _kernels),
 };

@@ -60,8 +60,8 @@ extern const ts_op ts_segment_op;
 
 static inline const ts_sparse_kernels *ts_sparse_kernels_of(const ts_device *device)
 {
-    return device->kind == TS_DEVICE_CUDA ? TS_IF_CUDA(&ts_sparse_kernels_cuda)
-                                          : &ts_sparse_kernels_cpu;
+    static const ts_sparse_kernels *const kernels[] = TS_BY_DEVICE(ts_sparse_kernels_, );
+    return kernels[device->kind];
 }
 
 #endif

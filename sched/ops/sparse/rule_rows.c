@@ -112,7 +112,7 @@ const ts_op ts_take_op = {
     .signature = signature,
     .adjoint = take_back,
     .order = take_order,
-    .kernels = { [TS_DEVICE_CPU] = &take_kernels, [TS_DEVICE_CUDA] = &take_kernels },
+    .kernels = TS_ON_ANY_DEVICE(take_kernels),
 };
 
 const ts_op ts_segment_op = {
@@ -124,5 +124,5 @@ const ts_op ts_segment_op = {
     .needs = segment_needs,
     .flops = flops,
     .signature = signature,
-    .kernels = { [TS_DEVICE_CPU] = &segment_kernels, [TS_DEVICE_CUDA] = &segment_kernels },
+    .kernels = TS_ON_ANY_DEVICE(segment_kernels),
 };

@@ -37,6 +37,6 @@ ts_table_tile ts_table_tile_of(const ts_tile_call *call);
 #define TS_TABLE_OP(its_name, its_kernels)                                               \
     .name = (its_name), .streams = true, .list = ts_table_list, .grain = ts_table_grain, \
     .signature = ts_signature_of_output, .check_gradients = ts_table_check_gradients,    \
-    .kernels = { [TS_DEVICE_CPU] = &(its_kernels), [TS_DEVICE_CUDA] = &(its_kernels) }
+    .kernels = TS_ON_ANY_DEVICE(its_kernels)
 
 #endif

@@ -37,8 +37,7 @@ const ts_op ts_sum_keeping_op = {
     .backward_reads = ts_reads_nothing,
     .flops = flops,
     .label = label,
-    .kernels = { [TS_DEVICE_CPU] = &ts_sum_kernels,
-                 [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_sum_kernels) },
+    .kernels = TS_ON_ANY_DEVICE(ts_sum_kernels),
 };
 
 const ts_op ts_sum_dropping_op = {
@@ -49,6 +48,5 @@ const ts_op ts_sum_dropping_op = {
     .backward_reads = ts_reads_nothing,
     .flops = flops,
     .label = label,
-    .kernels = { [TS_DEVICE_CPU] = &ts_sum_kernels,
-                 [TS_DEVICE_CUDA] = TS_IF_CUDA(&ts_sum_kernels) },
+    .kernels = TS_ON_ANY_DEVICE(ts_sum_kernels),
 };
