@@ -58,12 +58,12 @@ extern const ts_op ts_find_pairs_op;  /* to, from, starts, marks: rows */
 #define TS_VOXEL_OP(its_name, its_kernels)                                                     \
     .name = (its_name), .constants = ~0U, .streams = true, .backward_reads = ts_reads_nothing, \
     .grain = ts_grain_of_rows, .signature = ts_signature_of_output,                            \
-    .kernels = { [TS_DEVICE_CPU] = &(its_kernels), [TS_DEVICE_CUDA] = &(its_kernels) }
+    .kernels = TS_ON_ANY_DEVICE(its_kernels)
 
 static inline const ts_voxel_kernels *ts_voxel_kernels_of(const ts_device *device)
 {
-    return device->kind == TS_DEVICE_CUDA ? TS_IF_CUDA(&ts_voxel_kernels_cuda)
-                                          : &ts_voxel_kernels_cpu;
+    static const ts_voxel_kernels *const kernels[] = TS_BY_DEVICE(ts_voxel_kernels_, );
+    return kernels[device->kind];
 }
 
 #endif
