@@ -154,6 +154,9 @@ typedef struct ts_device_ops {
 struct ts_device {
     const ts_device_ops *ops;
     ts_device_kind kind;
+    const char *family; /* "cuda" or "cpu-staged", as in a list of devices */
+    ts_memory memory;   /* what a caller's tensor says if it lies there */
+    bool draws_on_host; /* its memory comes out of the host's */
     int ordinal;
     char name[24];   /* "cuda:1" */
     char model[128]; /* "NVIDIA H100 80GB HBM3" */
@@ -166,5 +169,10 @@ struct ts_device {
     ts_watch watch;    /* the runner's, while it runs */
     ts_cache *kernels; /* what operations have prepared for tile shapes */
 };
+
+static inline bool ts_device_is_gpu(const ts_device *device)
+{
+    return device->memory != TS_MEMORY_HOST;
+}
 
 #endif

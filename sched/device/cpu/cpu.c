@@ -239,6 +239,8 @@ ts_status ts_cpu_open(int ordinal, bool staged, const ts_device_options *options
     *device = (ts_device){
         .ops = &cpu_ops,
         .kind = TS_DEVICE_CPU,
+        .family = staged ? "cpu-staged" : "cpu",
+        .draws_on_host = true,
         .ordinal = ordinal,
         .options = *options,
         .traits = ts_cpu_traits(staged, threads),

@@ -165,6 +165,8 @@ ts_status ts_cuda_open(int ordinal, const ts_device_options *options, ts_device 
         return TS_ERR_MEMORY;
     gpu->base =
         (ts_device){ .ops = &ops, .kind = TS_DEVICE_CUDA, .ordinal = ordinal, .options = *options };
+    gpu->base.family = "cuda";
+    gpu->base.memory = TS_MEMORY_CUDA;
     (void)snprintf(gpu->base.name, sizeof gpu->base.name, "cuda:%d", ordinal);
 
     ts_status status = open_gpu(gpu);

@@ -149,6 +149,7 @@ ts_status ts_sim_open(int ordinal, const ts_sim_model *model, const ts_device_op
     ts_device *device = &sim->base;
     *device = (ts_device){ .ops = &sim_ops,
                            .kind = TS_DEVICE_SIM,
+                           .family = "sim",
                            .ordinal = ordinal,
                            .options = *options,
                            .traits = traits_of(model, options) };
