@@ -76,7 +76,8 @@ static ts_status find_holder(const ts_context *context, const ts_argument *argum
 {
     for (*out = 0; *out < context->devices.count; (*out)++) {
         const ts_device *device = context->devices.at[*out];
-        if (device->kind == TS_DEVICE_CUDA && device->ordinal == argument->memory.ordinal)
+        if ((int32_t)device->memory == argument->memory.memory &&
+            device->ordinal == argument->memory.ordinal)
             return TS_OK;
     }
     return ts_fail(TS_ERR_ARGUMENT,
@@ -95,7 +96,7 @@ static ts_status check_location(ts_device *device, const ts_argument *argument)
     TS_TRY(device->ops->enter(device));
     bool held = device->ops->holds(device, argument->memory.data);
     device->ops->leave(device);
-    if (held == (argument->memory.memory == TS_MEMORY_CUDA))
+    if (held == (argument->memory.memory != TS_MEMORY_HOST))
         return TS_OK;
     return ts_fail(TS_ERR_ARGUMENT,
                    "the data of %s, at %p, is %s the memory of %s; correct its memory and ordinal",
@@ -108,7 +109,7 @@ static ts_status locate(const ts_context *context, const ts_errand *errand, int 
     for (const ts_argument *a = errand->arguments; a < errand->arguments + errand->count; a++) {
         int first = 0;
         int end = context->devices.count;
-        if (a->memory.memory == TS_MEMORY_CUDA) {
+        if (a->memory.memory != TS_MEMORY_HOST) {
             if (resident && resident->memory.ordinal != a->memory.ordinal)
                 return ts_fail(TS_ERR_ARGUMENT,
                                "%s is on cuda:%d and %s on cuda:%d; keep a call's tensors on one "

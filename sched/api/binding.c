@@ -136,8 +136,7 @@ static void set_host_budget(ts_binding *b)
         free_bytes -= ts_min(unwritten_bytes(b->errand), free_bytes / 4 * 3);
 
     /* The arenas of CPU devices come out of the same free memory. */
-    machine->arenas_on_host =
-        !stated.bytes && context->devices.at[b->devices[0]]->kind == TS_DEVICE_CPU;
+    machine->arenas_on_host = !stated.bytes && context->devices.at[b->devices[0]]->draws_on_host;
     for (int i = 0; machine->arenas_on_host && i < context->devices.count; i++)
         free_bytes += ts_context_device_bytes(context, i) - b->taken[i];
     b->host_budget_bytes = ts_budget_resolve(stated, free_bytes);
@@ -172,7 +171,7 @@ static ts_operand operand_of(const ts_argument *argument, const ts_device_traits
         .is_result = argument->is_result,
         .storage = { .dtype = tensor->dtype,
                      .byte_swapped = tensor->byte_swapped != 0,
-                     .on_device = tensor->memory == TS_MEMORY_CUDA,
+                     .on_device = tensor->memory != TS_MEMORY_HOST,
                      .aligned = (uintptr_t)tensor->data % (uintptr_t)traits->alignment == 0 },
     };
     memcpy(operand.storage.strides, tensor->strides, (size_t)tensor->rank * sizeof(int64_t));

@@ -151,7 +151,7 @@ ts_status ts_context_device_memory(ts_context *context, int device, ts_memory_st
     TS_TRY(status);
 
     /* CPU devices draw on one memory, so each has a share of it. */
-    if (d->kind == TS_DEVICE_CPU)
+    if (d->draws_on_host)
         out->free_bytes /= context->devices.count;
     int64_t held = ts_context_device_bytes(context, device);
     held += idle_bytes(context, device, ts_max(out->total_bytes - out->free_bytes - held, 0));

@@ -160,7 +160,7 @@ ts_status ts_loader_describe(const ts_loader *loader, ts_loader_info *info)
     ts_loader_info ours = { .batches = loader->batches,
                             .slots = loader->slots,
                             .host_bytes = arena->ledger.total,
-                            .pinned = arena->device && arena->device->kind == TS_DEVICE_CUDA &&
+                            .pinned = arena->device && ts_device_is_gpu(arena->device) &&
                                       !arena->pin_refused };
     return ts_growable_write("info", &ours, sizeof ours, info);
 }

@@ -8,15 +8,6 @@
 #include "core/integer.h"
 #include "tensor/npy_draft.h"
 
-const char *ts_device_family(const ts_device *device)
-{
-    if (device->kind == TS_DEVICE_CUDA)
-        return "cuda";
-    if (device->kind == TS_DEVICE_SIM)
-        return "sim";
-    return device->traits.in_place ? "cpu" : "cpu-staged";
-}
-
 ts_stage_totals ts_stage_totals_of(const ts_outcome *outcome)
 {
     ts_stage_totals totals = { 0 };

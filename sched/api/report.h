@@ -16,9 +16,6 @@ extern const ts_report_style ts_report_text_style;
 extern const ts_report_style ts_report_json_style;
 extern const ts_report_style ts_report_svg_style;
 
-/* "cuda", "cpu" or "cpu-staged", as in a list of devices. */
-const char *ts_device_family(const ts_device *device);
-
 /* What an outcome's stages come to. */
 typedef struct ts_stage_totals {
     double seconds, pass_seconds[TS_PASS_BACKWARD + 1]; /* as predicted */

@@ -66,8 +66,8 @@ static void open_device(ts_text *out, const ts_device *device)
 {
     add_raw(out, NULL, "{");
     add_string(out, "name", device->name);
-    add_string(out, "kind", ts_device_family(device));
-    if (device->kind == TS_DEVICE_CUDA)
+    add_string(out, "kind", device->family);
+    if (ts_device_is_gpu(device))
         add_integer(out, "ordinal", device->ordinal);
     add_string(out, "model", device->model);
     add_integer(out, "threads", device->options.threads);

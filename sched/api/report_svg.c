@@ -72,8 +72,7 @@ static void add_title(ts_canvas *canvas, const ts_context *context)
     const ts_device *device = context->devices.at[used ? outcome->devices[0].device : 0];
     ts_svg_text(canvas, TS_SVG_LEFT, 73, (ts_font){ .size = 13, .colour = TS_SVG_MUTED },
                 "%s by tilespill %s %d %s device%s (%s)", outcome->ran ? "Run" : "Planned",
-                outcome->ran ? "on" : "for", used, ts_device_family(device), ts_plural(used),
-                device->model);
+                outcome->ran ? "on" : "for", used, device->family, ts_plural(used), device->model);
     canvas->y = 92;
 }
 

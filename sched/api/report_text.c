@@ -12,7 +12,7 @@
 static void add_device(const ts_device *device, ts_text *out)
 {
     ts_text_add(out, "%s: %s", device->name, device->model);
-    if (device->kind == TS_DEVICE_CPU)
+    if (device->draws_on_host)
         ts_text_add(out, ", %d thread%s, %s", device->options.threads,
                     ts_plural(device->options.threads),
                     device->traits.in_place ? "in place" : "staged");

@@ -120,7 +120,7 @@ static void add_device(const tree *t, const branch *b)
     add_cpus(t->out, &device->site.cpus);
     if (device->site.binds_memory)
         ts_text_add(t->out, ", memory on node %d", device->site.node);
-    if (device->kind == TS_DEVICE_CUDA && others > 0)
+    if (ts_device_is_gpu(device) && others > 0)
         ts_text_add(t->out, ", shared with %d other rank%s", others, ts_plural(others));
 }
 

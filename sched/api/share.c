@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "api/report.h"
+#include "api/context.h"
 #include "api/roll.h"
 #include "core/alloc.h"
 #include "core/integer.h"
@@ -68,7 +68,7 @@ static ts_status compare_devices(ts_context *context, ts_roll *roll)
     ts_card card = card_of(context);
     card.devices = devices->count;
     card.gpus = devices->at[0]->kind == TS_DEVICE_CUDA ? devices->count : 0;
-    snprintf(card.family, sizeof card.family, "%s", ts_device_family(devices->at[0]));
+    snprintf(card.family, sizeof card.family, "%s", devices->at[0]->family);
     ts_gpu_card gpus[TS_MAX_DEVICES] = { 0 };
     for (int i = 0; i < card.gpus; i++)
         TS_TRY(ts_cuda_identify(devices->at[i]->ordinal, &gpus[i].identity));

@@ -97,7 +97,7 @@ ts_status ts_watcher_add_context(ts_watcher *watcher, ts_context *context)
         int64_t taped = ts_tapes_device_bytes(context, device, NULL);
         gauges[TS_GAUGE_DEVICE_TAPES].bytes += taped;
         holdings->kept_bytes += held - taped;
-        holdings->host_bytes += device->kind == TS_DEVICE_CPU ? held : 0;
+        holdings->host_bytes += device->draws_on_host ? held : 0;
     }
     ts_context_yield(context);
     return TS_OK;

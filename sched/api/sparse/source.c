@@ -51,7 +51,7 @@ static ts_status check_integers(const char *name, const ts_tensor *tensor, bool 
     if (!ts_dtype_is_integer(dtype))
         return ts_fail(TS_ERR_ARGUMENT, "%s is %s; give integers%s", name, ts_dtype_name(dtype),
                        takes_int32 ? ", or use ts_voxels_from_points()" : "");
-    if (tensor->memory == TS_MEMORY_CUDA && dtype != TS_INT64 &&
+    if (tensor->memory != TS_MEMORY_HOST && dtype != TS_INT64 &&
         !(takes_int32 && dtype == TS_INT32))
         return ts_fail(TS_ERR_ARGUMENT, "%s is %s on a GPU; there it must be %sint64", name,
                        ts_dtype_name(dtype), takes_int32 ? "int32 or " : "");

@@ -31,8 +31,8 @@ static ts_custom_view show(operands *all, unsigned which, bool gradient, const t
     operand *next = &all->at[all->count++];
     ts_dtype dtype = ts_operand_dtype(all->tile->node, which, gradient, all->tile->dtype);
     next->tensor = ts_custom_tensor(data, dtype, box);
-    if (all->device->kind == TS_DEVICE_CUDA) {
-        next->tensor.memory = TS_MEMORY_CUDA;
+    if (ts_device_is_gpu(all->device)) {
+        next->tensor.memory = all->device->memory;
         next->tensor.ordinal = all->device->ordinal;
     }
     for (int axis = 0; axis < box->rank; axis++)
