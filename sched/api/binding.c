@@ -91,6 +91,9 @@ static ts_status largest_workspace(void *user, const ts_tile *tile, int64_t *byt
     for (int i = 0; i < b->machine.device_count && !ts_context_simulates(b->context); i++) {
         ts_device *device = b->context->devices.at[b->devices[i]];
         const ts_kernels *kernels = tile->node->op->kernels[device->kind];
+        if (!kernels)
+            return ts_fail(TS_ERR_DEVICE, "%s has no kernels for %s; use another kind of device",
+                           ts_node_name(tile->node), device->name);
         if (!kernels->workspace)
             continue;
         int64_t own = 0;

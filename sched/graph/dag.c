@@ -29,6 +29,11 @@ ts_status ts_dag_apply(ts_dag *graph, const ts_op *op, const void *parameters,
                        size_t parameter_bytes, const int64_t *inputs, int input_count, int64_t *out)
 {
     ts_vertex vertex = { .node = { .op = op, .input_count = input_count, .weights = op->weights } };
+    if (parameter_bytes > sizeof vertex.node.parameters || input_count > TS_MAX_INPUTS)
+        return ts_fail(TS_ERR_INTERNAL,
+                       "%s has %d inputs and %zu bytes of settings, but a node holds %d and %zu",
+                       op->name, input_count, parameter_bytes, TS_MAX_INPUTS,
+                       sizeof vertex.node.parameters);
     if (parameters)
         memcpy(vertex.node.parameters, parameters, parameter_bytes);
     for (int i = 0; i < input_count; i++) {

@@ -147,6 +147,7 @@ struct ts_op {
     /* The name of one node, where that is not the operation's. */
     const char *(*label)(const ts_node *node);
 
+    /* A plan for a device whose entry is NULL is refused. */
     const ts_kernels *kernels[TS_DEVICE_KINDS];
 };
 

@@ -5,9 +5,6 @@
 #include "core/text.h"
 #include "ops/conv/conv.h"
 
-_Static_assert(sizeof(ts_conv_settings) <= sizeof(int64_t) * TS_PARAMETER_WORDS,
-               "the options must fit a node's parameters");
-
 /* With sizes of at most 2^48, no sum of the terms below overflows. */
 #define LARGEST_OPTION INT32_MAX
 

@@ -6,9 +6,6 @@
 #include "ops/pixel/grid.h"
 #include "ops/pool/pool.h"
 
-_Static_assert(sizeof(ts_pool_settings) <= sizeof(int64_t) * TS_PARAMETER_WORDS,
-               "the options must fit a node's parameters");
-
 static ts_status check_option(const char *name, int index, int64_t value, int64_t least,
                               int64_t most)
 {
