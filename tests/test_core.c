@@ -168,15 +168,6 @@ static void labels_are_short_and_budgets_round_up(void **state)
     assert_string_equal(ts_decimal_label(-2.0496, 3).text, "-2.050");
 }
 
-static void text_in_json_stays_text(void **state)
-{
-    (void)state;
-    ts_text text = { 0 };
-    ts_text_add_json(&text, "a\"b\\c\n");
-    assert_string_equal(text.data, "\"a\\\"b\\\\c\\u000a\"");
-    ts_text_release(&text);
-}
-
 static void check_row_set(void)
 {
     enum {
@@ -240,7 +231,6 @@ int main(void)
         cmocka_unit_test(the_cache_forgets_the_least_recently_used),
         cmocka_unit_test(a_cache_that_keeps_missing_shrinks_until_keys_repeat),
         cmocka_unit_test(labels_are_short_and_budgets_round_up),
-        cmocka_unit_test(text_in_json_stays_text),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

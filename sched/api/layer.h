@@ -68,11 +68,10 @@ ts_status ts_layer_tally(const ts_layer_call *call, int64_t own, int64_t *out);
 /* Turns the elements of a measured value, in row-major order, into a setting. */
 typedef int64_t (*ts_judge_fn)(const float *elements, int64_t count);
 
-/* For a setting that should follow the data, and on which the results do not depend. `value` has at
- * most TS_MAX_MEASURED elements. *setting holds a default, and gets the judgement of the value: for
- * this pass if it comes straight from inputs, and otherwise for the latest pass that has run. A
- * lower one must need less memory: where no plan fits, it is halved, down to zero. */
-#define TS_MAX_MEASURED 64
+/* For a setting that should follow the data, and on which the results do not depend. `value` has
+ * few elements. *setting holds a default, and gets the judgement of the value: for this pass if it
+ * comes straight from inputs, and otherwise for the latest pass that has run. A lower one must need
+ * less memory: where no plan fits, it is halved, down to zero. */
 ts_status ts_layer_measure(const ts_layer_call *call, int64_t value, ts_judge_fn judge,
                            int64_t *setting);
 

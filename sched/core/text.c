@@ -78,20 +78,6 @@ void ts_text_add(ts_text *text, const char *format, ...)
     va_end(arguments);
 }
 
-void ts_text_add_json(ts_text *text, const char *string)
-{
-    ts_text_add(text, "\"");
-    for (const unsigned char *c = (const unsigned char *)string; *c; c++) {
-        if (*c == '"' || *c == '\\')
-            ts_text_add(text, "\\%c", *c);
-        else if (*c < ' ')
-            ts_text_add(text, "\\u%04x", *c);
-        else
-            ts_text_add(text, "%c", *c);
-    }
-    ts_text_add(text, "\"");
-}
-
 void ts_text_clear(ts_text *text)
 {
     text->size = 0;

@@ -26,8 +26,6 @@ typedef struct ts_text {
 } ts_text;
 
 void ts_text_add(ts_text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
-/* Adds `string` as a quoted JSON string. */
-void ts_text_add_json(ts_text *text, const char *string);
 void ts_text_clear(ts_text *text);
 void ts_text_release(ts_text *text);
 

@@ -75,7 +75,6 @@ static void rank(shelver *s, double (*key)(const ts_itinerary *, const ts_life *
 
 static double busyness(const ts_itinerary *itinerary, const ts_life *life)
 {
-    (void)itinerary;
     return !may_move_down(itinerary, life) ? 1e9
                                            : (double)life->touches / (life->last - life->first + 1);
 }

@@ -1,6 +1,7 @@
 #include "core/integer.h"
 #include "core/text.h"
 #include "ops/binary/binary.h"
+#include "ops/rules.h"
 
 /* An input that is repeated this often counts as a weight, so that its gradient is float32. */
 #define WEIGHT_FROM_REPEATS 8
@@ -46,12 +47,6 @@ static ts_box needs(const ts_node *node, int input, const ts_box *output)
     return box;
 }
 
-static unsigned reads_nothing(const ts_node *node, unsigned gradients)
-{
-    (void)node, (void)gradients;
-    return 0;
-}
-
 static unsigned reads_other_factor(const ts_node *node, unsigned gradients)
 {
     (void)node;
@@ -70,7 +65,7 @@ const ts_op ts_add_op = {
     .pointwise = true,
     .infer = infer,
     .needs = needs,
-    .backward_reads = reads_nothing,
+    .backward_reads = ts_reads_nothing,
     .flops = flops,
     .kernels = TS_ON_ANY_DEVICE(ts_binary_kernels),
 };

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "ops/custom/custom.h"
+#include "ops/rules.h"
 #include "ops/window.h"
 
 #define WINDOW_CODE 16
@@ -103,7 +104,7 @@ static ts_box needs(const ts_node *node, int input, const ts_box *output)
 static unsigned backward_reads(const ts_node *node, unsigned gradients)
 {
     (void)gradients;
-    return TS_INPUT(node->input_count) - 1;
+    return ts_node_inputs(node);
 }
 
 /* Whatever the estimate, a callback touches each element that it is given. */

@@ -6,12 +6,12 @@
 #include <stddef.h>
 
 #include "host/cpu.h"
+#include "ops/isa_variants.h"
 #include "ops/pixel/pixel.h"
 
 /* For a visitor, whose loops along the channels are then as wide as the processor allows. What it
  * calls must be inlined to share in that. */
 #define TS_PIXEL_VISITOR TS_CLONED_FOR("avx512f", "avx2") static
-#define TS_PIXEL_INLINE __attribute__((always_inline)) static inline
 
 /* Handles `count` pixels of one row, from `first`, whose index in the grid is `index`. */
 typedef void ts_pixel_visitor(const void *job, ts_pixel first, size_t index, uint32_t count);
@@ -21,7 +21,7 @@ typedef void ts_pixel_visitor(const void *job, ts_pixel first, size_t index, uin
 void ts_pixel_visit(const ts_pixel_grid *grid, double taps, ts_pixel_visitor *visit,
                     const void *job);
 
-TS_PIXEL_INLINE void ts_channels_fill(float *to, float value, size_t count)
+TS_INLINED void ts_channels_fill(float *to, float value, size_t count)
 {
 #pragma omp simd
     for (size_t c = 0; c < count; c++)
@@ -35,7 +35,7 @@ typedef struct ts_channels_sum {
     bool started;
 } ts_channels_sum;
 
-TS_PIXEL_INLINE void ts_channels_add(ts_channels_sum *sum, const float *from, float weight)
+TS_INLINED void ts_channels_add(ts_channels_sum *sum, const float *from, float weight)
 {
     float *to = sum->to;
     size_t count = sum->count;
@@ -51,7 +51,7 @@ TS_PIXEL_INLINE void ts_channels_add(ts_channels_sum *sum, const float *from, fl
     sum->started = true;
 }
 
-TS_PIXEL_INLINE void ts_channels_finish(const ts_channels_sum *sum)
+TS_INLINED void ts_channels_finish(const ts_channels_sum *sum)
 {
     if (!sum->started)
         ts_channels_fill(sum->to, 0, sum->count);

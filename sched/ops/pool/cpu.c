@@ -6,7 +6,7 @@
 
 #define BLOCK 256 /* channels whose best values are kept on the stack */
 
-TS_PIXEL_INLINE void keep_larger(float *to, const float *best, const float *from, size_t count)
+TS_INLINED void keep_larger(float *to, const float *best, const float *from, size_t count)
 {
 #pragma omp simd
     for (size_t c = 0; c < count; c++) {
@@ -41,8 +41,8 @@ TS_PIXEL_VISITOR void maximum(const void *job, ts_pixel p, size_t index, uint32_
     }
 }
 
-TS_PIXEL_INLINE void start_winners(uint32_t *winners, float *best, const float *from,
-                                   uint32_t pixel, size_t count)
+TS_INLINED void start_winners(uint32_t *winners, float *best, const float *from, uint32_t pixel,
+                              size_t count)
 {
 #pragma omp simd
     for (size_t c = 0; c < count; c++) {
@@ -51,8 +51,8 @@ TS_PIXEL_INLINE void start_winners(uint32_t *winners, float *best, const float *
     }
 }
 
-TS_PIXEL_INLINE void keep_winners(uint32_t *winners, float *best, const float *from, uint32_t pixel,
-                                  size_t count)
+TS_INLINED void keep_winners(uint32_t *winners, float *best, const float *from, uint32_t pixel,
+                             size_t count)
 {
 #pragma omp simd
     for (size_t c = 0; c < count; c++) {
@@ -66,8 +66,8 @@ TS_PIXEL_INLINE void keep_winners(uint32_t *winners, float *best, const float *f
 }
 
 /* For `count` channels from `first`. */
-TS_PIXEL_INLINE void find_block(const ts_pool_args *a, uint32_t n, const ts_pool_range *taps,
-                                size_t first, size_t count, uint32_t *winners)
+TS_INLINED void find_block(const ts_pool_args *a, uint32_t n, const ts_pool_range *taps,
+                           size_t first, size_t count, uint32_t *winners)
 {
     _Alignas(64) float best[BLOCK];
     bool started = false;
@@ -99,7 +99,7 @@ TS_PIXEL_VISITOR void find_winners(const void *job, ts_pixel p, size_t index, ui
 }
 
 /* The value or zero. As a choice between floats, the compiler would not vectorise its sum. */
-TS_PIXEL_INLINE float kept_if(bool keep, float value)
+TS_INLINED float kept_if(bool keep, float value)
 {
     union {
         float value;
@@ -109,8 +109,8 @@ TS_PIXEL_INLINE float kept_if(bool keep, float value)
     return kept.value;
 }
 
-TS_PIXEL_INLINE void add_won(ts_channels_sum *sum, const float *from, const uint32_t *winners,
-                             uint32_t pixel)
+TS_INLINED void add_won(ts_channels_sum *sum, const float *from, const uint32_t *winners,
+                        uint32_t pixel)
 {
     float *to = sum->to;
     size_t count = sum->count;
@@ -144,7 +144,7 @@ TS_PIXEL_VISITOR void maximum_backward(const void *job, ts_pixel p, size_t index
     }
 }
 
-TS_PIXEL_INLINE void divide(float *to, float divisor, size_t count)
+TS_INLINED void divide(float *to, float divisor, size_t count)
 {
 #pragma omp simd
     for (size_t c = 0; c < count; c++)

@@ -49,8 +49,8 @@ TS_PIXEL_VISITOR void linear(const void *job, ts_pixel p, size_t index, uint32_t
     }
 }
 
-TS_PIXEL_INLINE void gather_row(const ts_resize_args *a, ts_pixel p, uint32_t z, uint32_t y,
-                                ts_channels_sum *sum)
+TS_INLINED void gather_row(const ts_resize_args *a, ts_pixel p, uint32_t z, uint32_t y,
+                           ts_channels_sum *sum)
 {
     const float *row = (const float *)a->from + ts_pixel_row(&a->output, p.n, z, y) * sum->count;
     float row_weight = ts_resize_weight(a->z.taps[z], p.z) * ts_resize_weight(a->y.taps[y], p.y);
