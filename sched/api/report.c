@@ -1,8 +1,6 @@
 #include "api/report.h"
 
-#include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "core/growable.h"
 #include "core/integer.h"
@@ -82,15 +80,9 @@ ts_status ts_report_format(ts_context *context, ts_format format, const char **o
 
 static ts_status write_file(const char *path, const char *text, ts_draft *draft)
 {
-    size_t size = strlen(text);
-    TS_TRY(ts_draft_open(path, (int64_t)size, false, draft));
-    for (size_t done = 0; done < size;) {
-        ssize_t written = pwrite(draft->fd, text + done, size - done, (off_t)done);
-        if (written < 0 && errno != EINTR)
-            return ts_fail(TS_ERR_FILE, "cannot be written: %s; choose another path",
-                           strerror(errno));
-        done += written < 0 ? 0 : (size_t)written;
-    }
+    int64_t size = (int64_t)strlen(text);
+    TS_TRY(ts_draft_open(path, size, false, draft));
+    TS_TRY(ts_draft_write(draft, 0, text, size));
     return ts_draft_publish(draft);
 }
 
