@@ -72,10 +72,9 @@ ts_status ts_reserve_for_plan(const ts_binding *binding, const ts_plan *plan, ts
     TS_TRY(make_room_on_host(binding, plan));
     TS_TRY(ts_team_reserve(binding->team, plan->most_letters));
 
-    const char *directory = context->settings.spill_directory;
     ts_store_order order = { .window_bytes = plan->window_bytes,
                              .device_count = binding->machine.device_count,
-                             .directory = directory[0] ? directory : NULL,
+                             .directory = context->settings.spill_directory,
                              .keeps_contents = binding->request.checkpoint != NULL };
     for (int i = 0; i < order.device_count; i++)
         order.models[i] = &context->arenas[binding->devices[i]];

@@ -43,7 +43,7 @@ ts_status ts_spill_open(const char *directory, int64_t window_bytes, ts_spill **
     spill->readers.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     spill->readers.buffer_returned = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 
-    ts_status status = ts_spill_file_open(directory && *directory ? directory : NULL, &spill->file);
+    ts_status status = ts_spill_file_open(directory, &spill->file);
     if (status == TS_OK)
         status = share_out(spill, window_bytes);
     if (status == TS_OK)

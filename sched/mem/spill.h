@@ -16,7 +16,8 @@ typedef struct ts_spill_part {
     ts_box box;
 } ts_spill_part;
 
-/* A NULL `directory` is the default one. The window is all the host memory that the file takes. */
+/* A NULL or empty `directory` is the default one. The window is all the host memory that the file
+ * takes. */
 ts_status ts_spill_open(const char *directory, int64_t window_bytes, ts_spill **out);
 
 /* Makes sure that the disk has room for this much, and keeps the contents. After TS_ERR_FILE the

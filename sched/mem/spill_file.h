@@ -17,7 +17,7 @@ typedef struct ts_spill_file {
     char directory[PATH_MAX];
 } ts_spill_file;
 
-/* A NULL `directory` is the default one. Close the file even if these fail. */
+/* A NULL or empty `directory` is the default one. Close the file even if these fail. */
 ts_status ts_spill_file_open(const char *directory, ts_spill_file *out);
 /* Takes the first directory that can be written and is not memory. Entries may be NULL. */
 ts_status ts_spill_file_open_on_disk(const char *const *directories, int count, ts_spill_file *out);

@@ -84,7 +84,7 @@ ts_status ts_spill_file_open_on_disk(const char *const *directories, int count, 
 
 ts_status ts_spill_file_open(const char *directory, ts_spill_file *out)
 {
-    if (!directory) {
+    if (!directory || !*directory) {
         const char *usual[] = { secure_getenv("SLURM_TMPDIR"), secure_getenv("TMPDIR"), "/var/tmp",
                                 "/tmp" };
         return ts_spill_file_open_on_disk(usual, TS_COUNT(usual), out);

@@ -51,7 +51,7 @@ typedef struct ts_stash_order {
     ts_account *account;
     int64_t bytes;
     int64_t host_room;     /* for all of the account */
-    const char *directory; /* NULL for the default */
+    const char *directory; /* empty for the default */
     bool plan_only;
 } ts_stash_order;
 

@@ -29,7 +29,7 @@ typedef struct ts_store_order {
     int device_count;
     /* Each device's own arena, whose source of memory its shelf shares. */
     const ts_arena *models[TS_MAX_DEVICES];
-    const char *directory; /* NULL for the default */
+    const char *directory; /* empty for the default */
     bool keeps_contents;   /* and then the devices' shelves are large enough already */
 } ts_store_order;
 

@@ -146,12 +146,11 @@ int64_t ts_build_keep(ts_build *build, int64_t value, ts_stash *out)
         return value;
     const ts_node *node = &build->dag.vertices[value].node;
     ts_dtype dtype = ts_operand_dtype(node, TS_OUTPUT, false, TS_FLOAT32);
-    const char *directory = build->context->settings.spill_directory;
     ts_stash_order order = { .account = build->context->account,
                              .bytes =
                                  ts_shape_volume(&node->output) * (int64_t)ts_dtype_size(dtype),
                              .host_room = build->host_room,
-                             .directory = directory[0] ? directory : NULL,
+                             .directory = build->context->settings.spill_directory,
                              .plan_only = build->plan_only };
     ts_stash *stash = out ? out : &build->passing[build->passing[0].account != NULL];
     build->status = ts_stash_create(&order, stash);
