@@ -4,6 +4,9 @@
 
 #include "core/region.h"
 
+/* Axis 0 is the batch, or the rows of a matrix. */
+#define TS_CHANNEL_AXIS 1
+
 typedef struct ts_view {
     void *data; /* the first element; only a device may follow a pointer into its memory */
     ts_dtype dtype;
@@ -32,6 +35,11 @@ bool ts_dtype_is_result(ts_dtype dtype);
 static inline bool ts_dtype_is_integer(ts_dtype dtype)
 {
     return dtype >= TS_INT8;
+}
+
+static inline int64_t ts_box_bytes(const ts_box *box, ts_dtype dtype)
+{
+    return ts_box_volume(box) * (int64_t)ts_dtype_size(dtype);
 }
 
 /* The axis that is `depth` places from the outermost in a layout. */

@@ -2,8 +2,6 @@
 #include "core/integer.h"
 #include "graph/program.h"
 
-#define CHANNELS 1
-
 /* Axis by axis, so that each axis of a hull still follows one axis of the anchor. */
 static void widen(ts_box *hull, const ts_box *box)
 {
@@ -58,7 +56,7 @@ static bool keeps_to_grain(const ts_node *node, const ts_box *output)
         int64_t grain = node->op->grain(node, axis);
         if (grain == TS_GRAIN_WHOLE)
             return false;
-        if (axis == CHANNELS && span.begin / grain != (span.end - 1) / grain &&
+        if (axis == TS_CHANNEL_AXIS && span.begin / grain != (span.end - 1) / grain &&
             (span.begin % grain || span.end % grain))
             return false;
     }

@@ -51,7 +51,7 @@ ts_ref ts_builder_kept_block(ts_builder *builder, ts_block block, const ts_box *
 {
     block.box = ts_builder_box(builder, box);
     if (block.space >= TS_SPACE_SHELF && block.space <= TS_SPACE_DISK) {
-        int64_t bytes = ts_box_volume(box) * (int64_t)ts_dtype_size(block.dtype);
+        int64_t bytes = ts_box_bytes(box, block.dtype);
         int64_t *size = &builder->plan->shelf_bytes[block.space - TS_SPACE_SHELF];
         *size = ts_max(*size, block.offset + ts_round_up(bytes, TS_SLOT_ALIGNMENT));
     }

@@ -2,8 +2,6 @@
 
 #include "core/integer.h"
 
-#define CHANNELS 1
-
 /* With this many samples for each member, an uneven deal of them costs less than halos would. */
 #define AMPLE_SAMPLES 8
 
@@ -21,7 +19,7 @@ int ts_crew_axis(const ts_machine *machine, const ts_shape *shape)
         (size[0] % members == 0 && !crew->is_uneven))
         return 0;
     int longest = 0;
-    for (int axis = CHANNELS + 1; axis < shape->rank; axis++)
+    for (int axis = TS_CHANNEL_AXIS + 1; axis < shape->rank; axis++)
         if (size[axis] >= AMPLE_SAMPLES * members)
             return axis;
         else if (size[axis] > size[longest])

@@ -3,8 +3,6 @@
 #include "core/alloc.h"
 #include "core/integer.h"
 
-#define CHANNELS 1
-
 static ts_span run_of(const ts_box *slab, int axis)
 {
     return axis < slab->rank ? slab->span[axis] : (ts_span){ 0, 1 };
@@ -45,7 +43,7 @@ static int64_t snap(int64_t size, int64_t grain, int axis)
     if (grain > 1 || axis == 0)
         return ts_round_up(size, grain);
     /* Round sizes fill vectors, and keep strided operations upstream in step. */
-    return ts_round_up(size, size > 32 ? (axis == CHANNELS ? 16 : 8) : size > 8 ? 4 : 1);
+    return ts_round_up(size, size > 32 ? (axis == TS_CHANNEL_AXIS ? 16 : 8) : size > 8 ? 4 : 1);
 }
 
 int ts_cut_sizes(const ts_program *program, const ts_box *slab, int axis, int64_t most_tiles,

@@ -3,8 +3,6 @@
 #include "core/integer.h"
 #include "plan/cut.h"
 
-#define CHANNELS 1
-
 /* Slabs are rounded to an operation's grain if that changes them by less than this part. */
 #define GRAINS_PER_SLAB 8
 
@@ -39,7 +37,8 @@ static bool cut_along(const divider *d, int axis, const int64_t *cuts)
     const ts_machine *machine = d->machine;
     int64_t extent = d->anchor->size[axis];
     int64_t grain = ts_cut_grain(d->program, axis);
-    if (axis != CHANNELS && extent / grain < (int64_t)GRAINS_PER_SLAB * ts_crew_members(machine))
+    if (axis != TS_CHANNEL_AXIS &&
+        extent / grain < (int64_t)GRAINS_PER_SLAB * ts_crew_members(machine))
         grain = 1;
     d->division->axis = axis;
 
@@ -73,7 +72,7 @@ static bool try_axes(const divider *d, const ts_spread *model)
     for (unsigned tried = 1U << axis;; tried |= 1U << axis) {
         int64_t longest = 0;
         for (int a = 0; a < d->anchor->rank; a++) {
-            int64_t length = a == CHANNELS ? 1 : d->anchor->size[a];
+            int64_t length = a == TS_CHANNEL_AXIS ? 1 : d->anchor->size[a];
             if (!(tried & 1U << a) && d->anchor->size[a] > 1 && length > longest) {
                 longest = length;
                 axis = a;

@@ -90,8 +90,7 @@ static ts_ref add_block(lender *l, int64_t rows)
                        .tensor = (int32_t)l->order->source->tensor,
                        .space = TS_SPACE_SHELF + TS_SHELF_HOST,
                        .dtype = (uint8_t)l->order->buffer->dtype };
-    l->top +=
-        ts_round_up(ts_box_volume(&box) * (int64_t)ts_dtype_size(block.dtype), TS_SLOT_ALIGNMENT);
+    l->top += ts_round_up(ts_box_bytes(&box, block.dtype), TS_SLOT_ALIGNMENT);
     return ts_builder_kept_block(l->builder, block, &box);
 }
 
@@ -146,7 +145,7 @@ static ts_status lend(lender *l, int rank)
     if (count == 0)
         return TS_OK;
     ts_box sent = box_of_rows(l, (ts_span){ 0, count });
-    l->loan->bytes_sent += ts_box_volume(&sent) * (int64_t)ts_dtype_size(l->order->buffer->dtype);
+    l->loan->bytes_sent += ts_box_bytes(&sent, l->order->buffer->dtype);
     TS_TRY_PUSH(l->deliveries, (delivery){ rank, add_block(l, count), list_since(builder, first) });
     return TS_OK;
 }

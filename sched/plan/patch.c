@@ -42,8 +42,7 @@ static ts_status add(ts_patches *patches, const ts_machine *machine, const ts_re
     int64_t *top =
         patch.device == HOST ? &patches->host_bytes : &patches->device_bytes[patch.device];
     patch.offset = *top;
-    *top += ts_round_up(ts_box_volume(&patch.box) * (int64_t)ts_dtype_size(patch.dtype),
-                        TS_SLOT_ALIGNMENT);
+    *top += ts_round_up(ts_box_bytes(&patch.box, patch.dtype), TS_SLOT_ALIGNMENT);
     TS_TRY_PUSH(patches->list, patch);
     return TS_OK;
 }

@@ -15,8 +15,7 @@ ts_box ts_plan_box(const ts_plan *plan, int32_t box)
 ts_span ts_plan_block_bytes(const ts_plan *plan, const ts_block *block)
 {
     ts_box box = ts_plan_box(plan, block->box);
-    return (ts_span){ block->offset,
-                      block->offset + ts_box_volume(&box) * (int64_t)ts_dtype_size(block->dtype) };
+    return (ts_span){ block->offset, block->offset + ts_box_bytes(&box, block->dtype) };
 }
 
 int64_t ts_plan_needs(const ts_plan *plan, ts_tier tier, int device, int64_t out[TS_TAGS])

@@ -33,7 +33,7 @@ void ts_router_stage(ts_router *router, int64_t offset, int64_t in_bytes, int64_
 
 static int64_t bytes_of(const ts_parcel *parcel)
 {
-    return ts_box_volume(&parcel->box) * (int64_t)ts_dtype_size(parcel->dtype);
+    return ts_box_bytes(&parcel->box, parcel->dtype);
 }
 
 /* A device that works in place does everything in one lane, since nothing of it overlaps. */

@@ -7,8 +7,6 @@
 #include "plan/cost.h"
 #include "plan/division.h"
 
-#define CHANNELS 1
-
 /* Once a grid is this many times slower than the best, finer ones are not tried. */
 #define GIVE_UP_RATIO 1.04
 
@@ -49,7 +47,7 @@ static int next_axis(const sketcher *s)
     int64_t longest = 0;
     for (int axis = 0; axis < s->extents.rank; axis++) {
         int64_t size = ts_ceil_div(s->extents.size[axis], s->parts[axis]);
-        int64_t length = axis == 0 ? INT64_MAX : axis == CHANNELS ? 1 : size;
+        int64_t length = axis == 0 ? INT64_MAX : axis == TS_CHANNEL_AXIS ? 1 : size;
         if (size > 1 && !s->stuck[axis] && length > longest) {
             longest = length;
             best = axis;

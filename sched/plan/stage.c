@@ -63,8 +63,7 @@ static void claim_contested(stage *s, int device, int buffer)
                        .space = TS_SPACE_SHELF + TS_SHELF_HOST,
                        .dtype = (uint8_t)ts_buffer_sum_dtype(&s->program->buffers[buffer]) };
     mine->own = ts_builder_kept_block(s->builder, block, &mine->contested);
-    s->host_top += ts_round_up(
-        ts_box_volume(&mine->contested) * (int64_t)ts_dtype_size(block.dtype), TS_SLOT_ALIGNMENT);
+    s->host_top += ts_round_up(ts_box_bytes(&mine->contested, block.dtype), TS_SLOT_ALIGNMENT);
     ts_builder_zero(s->builder, TS_LANE_HOST, (ts_access){ .ref = mine->own });
 }
 
@@ -215,8 +214,7 @@ static void summarise(const stage *s, ts_stage_summary *summary)
     for (int64_t i = 0; i < s->way->patches.list.count; i++) {
         const ts_patch *patch = &s->way->patches.list.at[i];
         if (patch->is_ours != patch->is_stored)
-            summary->bytes_sent +=
-                ts_box_volume(&patch->box) * (int64_t)ts_dtype_size(patch->dtype);
+            summary->bytes_sent += ts_box_bytes(&patch->box, patch->dtype);
     }
 }
 

@@ -4,8 +4,6 @@
 
 #include "core/integer.h"
 
-#define CHANNELS 1
-
 typedef struct grid {
     const ts_stage_problem *problem;
     const ts_cut *const *cuts;
@@ -16,13 +14,13 @@ typedef struct grid {
 static void order_axes(int axes, bool channels_outermost, int *order)
 {
     int placed = 0;
-    if (axes > CHANNELS && !channels_outermost)
-        order[placed++] = CHANNELS;
+    if (axes > TS_CHANNEL_AXIS && !channels_outermost)
+        order[placed++] = TS_CHANNEL_AXIS;
     for (int axis = axes - 1; axis >= 0; axis--)
-        if (axis != CHANNELS)
+        if (axis != TS_CHANNEL_AXIS)
             order[placed++] = axis;
     if (placed < axes)
-        order[placed] = CHANNELS;
+        order[placed] = TS_CHANNEL_AXIS;
 }
 
 /* The largest and the mean extents of a region's tiles. A cut leaves alone the axes that it does

@@ -13,7 +13,7 @@ int64_t ts_step_ref_bytes(const ts_plan *plan, ts_ref ref)
     if (ref.block < 0)
         return 0;
     ts_box box = ts_plan_box(plan, ref.box);
-    return ts_box_volume(&box) * (int64_t)ts_dtype_size(plan->blocks.at[ref.block].dtype);
+    return ts_box_bytes(&box, plan->blocks.at[ref.block].dtype);
 }
 
 static ts_status run_copy(const ts_job *job, ts_device *device, const ts_step *step,

@@ -170,7 +170,7 @@ static ts_status workspace(ts_device *device, const ts_tile *tile, int64_t *byte
     ts_view output = ts_tile_view(NULL, tile->dtype, &tile->output);
     pairing p;
     bool direct = pair(tile, &input, &output, &p);
-    *bytes = direct ? 0 : ts_box_volume(&tile->inputs[0]) * (int64_t)ts_dtype_size(tile->dtype);
+    *bytes = direct ? 0 : ts_box_bytes(&tile->inputs[0], tile->dtype);
     return TS_OK;
 }
 
