@@ -29,18 +29,13 @@ static double copy_traffic(const ts_plan *plan, const ts_step *step, const ts_re
     return bytes_of(plan, refs[TS_REF_FROM]) + (step->mode == TS_COPY_ADD ? 2 : 1) * to;
 }
 
-static ts_tile tile_of(const ts_plan *plan, const ts_step *step, const ts_ref *refs)
+/* A kernel may be given all of a listed input, and reads only the rows that it needs. */
+static ts_tile tile_read(const ts_plan *plan, const ts_step *step)
 {
-    ts_tile tile = { .node = &plan->nodes.at[step->node],
-                     .gradients = step->gradients,
-                     .dtype = step->dtype,
-                     .output = ts_plan_box(plan, refs[TS_SLOT_OUTPUT].box) };
-    for (int i = 0; i < tile.node->input_count; i++) {
-        tile.inputs[i] = ts_plan_box(plan, refs[TS_SLOT_INPUTS + i].box);
-        /* A kernel may be given all of a listed input, and reads only the rows that it needs. */
+    ts_tile tile = ts_step_tile(plan, step);
+    for (int i = 0; i < tile.node->input_count; i++)
         if (tile.node->op->listed & TS_INPUT(i))
             tile.inputs[i] = tile.node->op->needs(tile.node, i, &tile.output);
-    }
     return tile;
 }
 
@@ -78,7 +73,7 @@ static double work_seconds(const ts_plan *plan, const ts_device *device, const t
     double bytes;
     double arithmetic_s = 0;
     if (step->kind == TS_STEP_LAUNCH) {
-        ts_tile tile = tile_of(plan, step, refs);
+        ts_tile tile = tile_read(plan, step);
         bytes = launch_traffic(plan, refs, &tile);
         arithmetic_s = arithmetic_seconds(device, &tile);
     } else {

@@ -16,6 +16,18 @@ int64_t ts_step_ref_bytes(const ts_plan *plan, ts_ref ref)
     return ts_box_bytes(&box, plan->blocks.at[ref.block].dtype);
 }
 
+ts_tile ts_step_tile(const ts_plan *plan, const ts_step *step)
+{
+    const ts_ref *refs = &plan->refs.at[step->first_ref];
+    ts_tile tile = { .node = &plan->nodes.at[step->node],
+                     .gradients = step->gradients,
+                     .dtype = step->dtype,
+                     .output = ts_plan_box(plan, refs[TS_SLOT_OUTPUT].box) };
+    for (int i = 0; i < tile.node->input_count; i++)
+        tile.inputs[i] = ts_plan_box(plan, refs[TS_SLOT_INPUTS + i].box);
+    return tile;
+}
+
 static ts_status run_copy(const ts_job *job, ts_device *device, const ts_step *step,
                           const ts_ref *refs)
 {
@@ -85,10 +97,7 @@ static ts_status run_launch(const ts_job *job, int number, ts_device *device, co
 {
     const ts_plan *plan = job->plan;
     ts_tile_call call = {
-        .tile = { .node = &plan->nodes.at[step->node],
-                  .gradients = step->gradients,
-                  .dtype = step->dtype,
-                  .output = ts_plan_box(plan, refs[TS_SLOT_OUTPUT].box) },
+        .tile = ts_step_tile(plan, step),
         .output = data_of(job, refs[TS_SLOT_OUTPUT]),
         .output_gradient = data_of(job, refs[TS_SLOT_OUTPUT_GRADIENT]),
         .workspace = data_of(job, refs[TS_REF_WORKSPACE]),
@@ -102,7 +111,6 @@ static ts_status run_launch(const ts_job *job, int number, ts_device *device, co
         call.far = &link.far;
     }
     for (int i = 0; i < call.tile.node->input_count; i++) {
-        call.tile.inputs[i] = ts_plan_box(plan, refs[TS_SLOT_INPUTS + i].box);
         call.inputs[i] = data_of(job, refs[TS_SLOT_INPUTS + i]);
         call.input_gradients[i] = data_of(job, refs[TS_SLOT_INPUT_GRADIENTS + i]);
     }

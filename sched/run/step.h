@@ -12,6 +12,9 @@ ts_status ts_step_run(const ts_job *job, int number, ts_device *device, const ts
  * it has not asked for. */
 int32_t ts_step_prefetch(const ts_job *job, int32_t first, int32_t end);
 
+/* Of a launch. */
+ts_tile ts_step_tile(const ts_plan *plan, const ts_step *step);
+
 /* 0 for a ref that has no block. */
 int64_t ts_step_ref_bytes(const ts_plan *plan, ts_ref ref);
 
