@@ -50,6 +50,20 @@ ts_view ts_view_dense(void *data, ts_dtype dtype, const ts_shape *shape, ts_layo
     return view;
 }
 
+ts_tensor ts_view_tensor(const ts_view *view)
+{
+    ts_tensor tensor = { .struct_size = sizeof tensor,
+                         .data = view->data,
+                         .dtype = (int32_t)view->dtype,
+                         .rank = (int32_t)view->shape.rank,
+                         .byte_swapped = view->byte_swapped };
+    for (int axis = 0; axis < tensor.rank; axis++) {
+        tensor.shape[axis] = view->shape.size[axis];
+        tensor.strides[axis] = view->strides[axis];
+    }
+    return tensor;
+}
+
 ts_view ts_view_crop(const ts_view *view, const ts_box *frame, const ts_box *box)
 {
     ts_view part = *view;

@@ -47,6 +47,9 @@ int ts_layout_axis(ts_layout layout, int64_t rank, int depth);
 
 ts_view ts_view_dense(void *data, ts_dtype dtype, const ts_shape *shape, ts_layout layout);
 
+/* As a caller sees it, on the host. */
+ts_tensor ts_view_tensor(const ts_view *view);
+
 /* The part `box` of a view that holds the part `frame` of a tensor. */
 ts_view ts_view_crop(const ts_view *view, const ts_box *frame, const ts_box *box);
 

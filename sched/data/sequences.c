@@ -139,15 +139,7 @@ ts_status ts_sequences_describe(const ts_sequences *sequences, ts_sequences_info
     if (info)
         TS_TRY(ts_growable_write("info", &ours, sizeof ours, info));
 
-    const ts_view *view = &sequences->frames;
-    ts_tensor tensor = { .data = view->data,
-                         .dtype = (int32_t)view->dtype,
-                         .rank = (int32_t)view->shape.rank,
-                         .byte_swapped = view->byte_swapped };
-    for (int axis = 0; axis < tensor.rank; axis++) {
-        tensor.shape[axis] = view->shape.size[axis];
-        tensor.strides[axis] = view->strides[axis];
-    }
+    ts_tensor tensor = ts_view_tensor(&sequences->frames);
     return frames ? ts_growable_write("frames", &tensor, sizeof tensor, frames) : TS_OK;
 }
 

@@ -15,11 +15,8 @@ uint64_t ts_sparse_serial(void)
 
 ts_tensor ts_words_tensor(const int64_t *words, ts_shape shape)
 {
-    ts_view view = ts_view_dense(NULL, TS_INT64, &shape, TS_CHANNELS_FIRST);
-    ts_tensor tensor = { sizeof tensor, (void *)words, TS_INT64, .rank = (int32_t)shape.rank };
-    memcpy(tensor.shape, shape.size, (size_t)shape.rank * sizeof *tensor.shape);
-    memcpy(tensor.strides, view.strides, (size_t)shape.rank * sizeof *tensor.strides);
-    return tensor;
+    ts_view view = ts_view_dense((void *)words, TS_INT64, &shape, TS_CHANNELS_FIRST);
+    return ts_view_tensor(&view);
 }
 
 ts_tensor ts_table_tensor(const ts_table *table, int which)

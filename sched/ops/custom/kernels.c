@@ -1,6 +1,4 @@
 /* Showing a tile to the caller's callbacks, on any kind of device. */
-#include <string.h>
-
 #include "ops/custom/custom.h"
 
 typedef struct operand {
@@ -19,10 +17,7 @@ typedef struct operands {
 ts_tensor ts_custom_tensor(void *data, ts_dtype dtype, const ts_box *box)
 {
     ts_view view = ts_tile_view(data, dtype, box);
-    ts_tensor tensor = { sizeof tensor, data, (int32_t)dtype, .rank = (int32_t)box->rank };
-    memcpy(tensor.shape, view.shape.size, sizeof tensor.shape);
-    memcpy(tensor.strides, view.strides, sizeof tensor.strides);
-    return tensor;
+    return ts_view_tensor(&view);
 }
 
 static ts_custom_view show(operands *all, unsigned which, bool gradient, const ts_box *box,
