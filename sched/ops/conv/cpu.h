@@ -40,6 +40,28 @@ static inline bool ts_conv_fills_vectors(const ts_conv_problem *p, int64_t fewes
            p->map_channels >= fewest && p->map_channels % 16 == 0;
 }
 
+/* Along one axis, where a tap takes a position of the result: into the image if the result is the
+ * map, and otherwise into the map. That may be outside the source. False between strides. */
+static inline bool ts_conv_follow_tap(const ts_conv_problem *p, bool to_map, int axis, int64_t at,
+                                      int64_t tap, int64_t *out)
+{
+    int64_t stride = p->stride[axis];
+    int64_t shift = tap * p->dilation[axis] - p->pad_before[axis];
+    *out = to_map ? at * stride + shift : at - shift;
+    if (to_map || stride == 1)
+        return true;
+    *out /= stride;
+    return *out * stride == at - shift;
+}
+
+/* The same, but false outside the source too. */
+static inline bool ts_conv_tap_lands(const ts_conv_problem *p, bool to_map, int axis, int64_t at,
+                                     int64_t tap, int64_t *out)
+{
+    return ts_conv_follow_tap(p, to_map, axis, at, tap, out) && *out >= 0 &&
+           *out < (to_map ? p->image : p->map)[axis];
+}
+
 /* The map and image products, by oneDNN. No padding is negative, and an image gets no bias. */
 ts_status ts_conv_onednn_workspace(ts_device *device, const ts_conv_problem *problem,
                                    ts_conv_product product, int64_t *bytes);

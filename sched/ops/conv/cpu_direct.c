@@ -109,23 +109,6 @@ static void pack_filter(const gather *g, const float *from)
             }
 }
 
-/* Where a tap takes a position of the result, perhaps outside the source. False between strides. */
-static bool follow_tap(const gather *g, int axis, int64_t at, int64_t tap, int64_t *out)
-{
-    int64_t stride = g->problem->stride[axis];
-    int64_t shift = tap * g->problem->dilation[axis] - g->problem->pad_before[axis];
-    *out = g->to_map ? at * stride + shift : at - shift;
-    if (g->to_map || stride == 1)
-        return true;
-    *out /= stride;
-    return *out * stride == at - shift;
-}
-
-static bool finds_source(const gather *g, int axis, int64_t at, int64_t tap, int64_t *out)
-{
-    return follow_tap(g, axis, at, tap, out) && *out >= 0 && *out < g->source_size[axis];
-}
-
 /* Pixels of one row of the result that the same taps reach: in an image, those a stride apart. */
 typedef struct batch {
     int64_t sample, at[TS_MAX_SPATIAL_AXES];
@@ -139,7 +122,7 @@ static void add_row_of_taps(const gather *g, batch *b, const float *row, const f
     int64_t pixel_floats = g->channels.groups * g->channels.source;
     int64_t step = g->to_map ? g->problem->stride[2] : 1;
     for (int64_t k = 0, x; k < g->problem->kernel[2]; k++) {
-        if (!follow_tap(g, 2, b->at[2], k, &x))
+        if (!ts_conv_follow_tap(g->problem, g->to_map, 2, b->at[2], k, &x))
             continue;
         ts_conv_tap *tap = &b->taps[b->count++];
         tap->weights = weights + k * tap_floats(g);
@@ -159,8 +142,9 @@ static void add_taps(const gather *g, batch *b)
     int64_t row_floats = size[2] * g->channels.groups * g->channels.source;
     b->count = 0;
     for (int64_t i = 0, z; i < kernel[0]; i++)
-        for (int64_t j = 0, y; j < kernel[1] && finds_source(g, 0, b->at[0], i, &z); j++)
-            if (finds_source(g, 1, b->at[1], j, &y))
+        for (int64_t j = 0, y;
+             j < kernel[1] && ts_conv_tap_lands(g->problem, g->to_map, 0, b->at[0], i, &z); j++)
+            if (ts_conv_tap_lands(g->problem, g->to_map, 1, b->at[1], j, &y))
                 add_row_of_taps(g, b,
                                 g->source + ((b->sample * size[0] + z) * size[1] + y) * row_floats,
                                 g->filter + (i * kernel[1] + j) * kernel[2] * tap_floats(g));

@@ -72,14 +72,6 @@ static void pack_filter(const product *p, const float *taps)
                    (size_t)p->run * sizeof *taps);
 }
 
-/* The place in the map whose window has this tap at a place of the image, or -1. */
-static int64_t place_seeing(const ts_conv_problem *p, int axis, int64_t place, int64_t tap)
-{
-    int64_t start = place + p->pad_before[axis] - tap * p->dilation[axis];
-    bool is_seen = start >= 0 && start % p->stride[axis] == 0;
-    return is_seen && start / p->stride[axis] < p->map[axis] ? start / p->stride[axis] : -1;
-}
-
 /* What some columns of the map give to a row of the image. False if no window reaches that row. */
 static bool multiply(const product *p, int64_t row, ts_span pixels, float *sums)
 {
@@ -87,9 +79,10 @@ static bool multiply(const product *p, int64_t row, ts_span pixels, float *sums)
     int64_t sample = row / c->image[1] / c->image[0];
     bool any = false;
     for (int64_t k = 0; k < p->kernel_rows; k++) {
-        int64_t z = place_seeing(c, 0, row / c->image[1] % c->image[0], k / c->kernel[1]);
-        int64_t y = place_seeing(c, 1, row % c->image[1], k % c->kernel[1]);
-        if (z < 0 || y < 0)
+        int64_t z, y;
+        if (!ts_conv_tap_lands(c, false, 0, row / c->image[1] % c->image[0], k / c->kernel[1],
+                               &z) ||
+            !ts_conv_tap_lands(c, false, 1, row % c->image[1], k % c->kernel[1], &y))
             continue;
         int64_t first = ((sample * c->map[0] + z) * c->map[1] + y) * c->map[2] + pixels.begin;
         p->vectors->multiply_block(&(ts_conv_block){

@@ -127,12 +127,9 @@ static void pack_panel(const product *p, const float *filter, int64_t tap, ts_sp
 static bool follow_tap(const product *p, const phase *ph, int64_t tap, int64_t origin[AXES])
 {
     const ts_conv_problem *c = p->problem;
-    for (int i = AXES - 1; i >= 0; tap /= c->kernel[i--]) {
-        int64_t shift = tap % c->kernel[i] * c->dilation[i] - c->pad_before[i];
-        if (!p->to_map && (ph->first[i] - shift) % c->stride[i] != 0)
+    for (int i = AXES - 1; i >= 0; tap /= c->kernel[i--])
+        if (!ts_conv_follow_tap(c, p->to_map, i, ph->first[i], tap % c->kernel[i], &origin[i]))
             return false;
-        origin[i] = p->to_map ? shift : (ph->first[i] - shift) / c->stride[i];
-    }
     return true;
 }
 
