@@ -3,6 +3,7 @@
 #define TS_API_REPORT_H
 
 #include "api/context.h"
+#include "api/report_labels.h"
 #include "api/report_words.h"
 
 typedef struct ts_report_style {

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "api/report_words.h"
+#include "api/report_labels.h"
 
 typedef struct branch {
     const void *parent; /* a ts_domain, or NULL for the machine */
