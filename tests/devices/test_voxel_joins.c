@@ -1,236 +1,21 @@
-/* A device's kernels for voxels and pairs, through their jobs, against qsort and brute force. */
-#include <math.h>
-
-#include "core/alloc.h"
+/* A device's reach and search, through their jobs, and the planner's lists, against brute force. */
 #include "core/integer.h"
-#include "host/cpu.h"
-#include "ops/voxels/layout.h"
 #include "support/check.h"
 #include "support/devices.h"
 #include "support/jobs.h"
 #include "support/random.h"
+#include "support/voxel_keys.h"
 
 static const ts_voxel_kernels *kernels;
-static ts_device device;
-static ts_stream stream = { &device };
-
-static void pick_processor(void)
-{
-    device.options.threads = (int)test_between(1, 3);
-    ts_cpu_limit_isa((ts_isa)test_between(0, TS_ISAS - 1));
-}
-
-/* Of exactly this size, so that a sanitizer sees the first word past it. */
-static int64_t *words(int64_t count)
-{
-    int64_t *memory = malloc((size_t)ts_max(count * 8, 1));
-    if (!memory)
-        test_stop("the test cannot allocate %lld words", (long long)count);
-    return memset(memory, 0x55, (size_t)count * 8);
-}
-
-static int by_key(const void *a, const void *b)
-{
-    int64_t x = *(const int64_t *)a;
-    int64_t y = *(const int64_t *)b;
-    return (x > y) - (x < y);
-}
-
-static int by_key_and_row(const void *a, const void *b)
-{
-    return by_key(a, b) ? by_key(a, b) : by_key((const int64_t *)a + 1, (const int64_t *)b + 1);
-}
 
 static int64_t sort_distinct(int64_t *keys, int64_t count)
 {
-    qsort(keys, (size_t)count, sizeof *keys, by_key);
+    qsort(keys, (size_t)count, sizeof *keys, voxel_by_key);
     int64_t kept = 0;
     for (int64_t i = 0; i < count; i++)
         if (i == 0 || keys[i] != keys[kept - 1])
             keys[kept++] = keys[i];
     return kept;
-}
-
-/* Negative outside the bounds. */
-static int64_t key_of(const ts_key_layout *layout, const int64_t *voxel)
-{
-    uint64_t key = 0;
-    for (int64_t field = 0; field < layout->bounds.fields; field++) {
-        if (voxel[field] < layout->bounds.low[field] || voxel[field] > layout->bounds.high[field])
-            return -1;
-        key |= ts_key_deposit((uint64_t)(voxel[field] - layout->bounds.low[field]),
-                              layout->masks[field]);
-    }
-    return (int64_t)key;
-}
-
-static void points_fall_in_the_voxel_below(void **state)
-{
-    (void)state;
-    pick_processor();
-    const double far = (double)TS_COORDINATE_LIMIT;
-    const double doubles[] = { -0.25, 3.0, NAN, -INFINITY, far / 2, 1.0 - far, 0.5 - far / 2, 1.0 };
-    const int64_t batches[] = { 4, 3, 2, 1 };
-    const int64_t expected[][3] = { { 4, -1, 2 },
-                                    { 3, TS_COORDINATE_NOT_FINITE, TS_COORDINATE_NOT_FINITE },
-                                    { 2, TS_COORDINATE_TOO_FAR, TS_COORDINATE_TOO_FAR },
-                                    { 1, 1 - TS_COORDINATE_LIMIT, 0 } };
-    int64_t found[4][3];
-    ts_quantise_job job = { doubles, batches, found[0], 4, 2, true, { 0.5, 1 }, { 0, 1 } };
-    assert_ok(kernels->quantise(&stream, &job));
-    assert_memory_equal(found, expected, sizeof expected);
-
-    /* In float32, 0.5 / 0.1 is 5; with the same two numbers in float64 it is just below. */
-    const float floats[] = { 0.5f, 3e38f };
-    job = (ts_quantise_job){ floats, NULL, found[0], 1, 2, false, { 0.1f, 0.1f }, { 0, 0 } };
-    assert_ok(kernels->quantise(&stream, &job));
-    assert_memory_equal(found[0], ((int64_t[]){ 0, 5, TS_COORDINATE_TOO_FAR }), sizeof found[0]);
-}
-
-static ts_key_bounds random_bounds(int64_t most_bits)
-{
-    ts_key_bounds bounds = { .fields = test_between(3, TS_KEY_FIELDS) };
-    for (int64_t field = 0; field < bounds.fields; field++) {
-        int64_t bits = test_between(0, ts_min(most_bits, 30));
-        most_bits -= bits;
-        bounds.low[field] = test_between(field ? -1000 : 0, 1000);
-        bounds.high[field] = bounds.low[field] + test_between(0, ((int64_t)1 << bits) - 1);
-    }
-    return bounds;
-}
-
-static void check_bounds(const ts_bounds_job *job, const int64_t *voxels)
-{
-    assert_ok(kernels->bounds(&stream, job));
-    int64_t fields = job->allowed.fields;
-    for (int64_t first = 0; first < job->count; first += TS_BOUNDS_ROWS) {
-        int64_t record[TS_BOUNDS_WORDS] = { [TS_BOUNDS_STRAY] = -1 };
-        memcpy(record + TS_BOUNDS_LOW, voxels + first * fields, (size_t)fields * 8);
-        memcpy(record + TS_BOUNDS_HIGH, voxels + first * fields, (size_t)fields * 8);
-        for (int64_t row = ts_min(job->count, first + TS_BOUNDS_ROWS) - 1; row >= first; row--) {
-            for (int64_t field = 0; field < fields; field++) {
-                int64_t value = voxels[row * fields + field];
-                record[TS_BOUNDS_LOW + field] = ts_min(record[TS_BOUNDS_LOW + field], value);
-                record[TS_BOUNDS_HIGH + field] = ts_max(record[TS_BOUNDS_HIGH + field], value);
-                if (value < job->allowed.low[field] || value > job->allowed.high[field]) {
-                    record[TS_BOUNDS_STRAY] = job->first_row + row;
-                    memcpy(record + TS_BOUNDS_STRAY_ROW, voxels + row * fields, (size_t)fields * 8);
-                }
-            }
-        }
-        assert_memory_equal(job->records + first / TS_BOUNDS_ROWS * TS_BOUNDS_WORDS, record,
-                            sizeof record);
-    }
-}
-
-static void check_coordinates(void)
-{
-    pick_processor();
-    ts_key_bounds bounds = random_bounds(TS_KEY_BITS);
-    int64_t fields = bounds.fields;
-    int64_t count = test_between(1, test_one_in(4) ? 10000 : 30);
-    int64_t *voxels = words(count * fields);
-    int32_t *narrow = test_allocate(count * fields, sizeof *narrow);
-    for (int64_t i = 0; i < count * fields; i++)
-        voxels[i] = narrow[i] =
-            (int32_t)test_between(bounds.low[i % fields], bounds.high[i % fields]);
-    bool is_wide = test_one_in(2);
-    const void *input = is_wide ? (void *)voxels : narrow;
-
-    int64_t *records = words((count + TS_BOUNDS_ROWS - 1) / TS_BOUNDS_ROWS * TS_BOUNDS_WORDS);
-    ts_bounds_job measure = { input, records, count, test_between(0, 99999), is_wide, bounds };
-    int64_t tight = test_between(0, fields - 1);
-    measure.allowed.high[tight] -= test_between(0, (bounds.high[tight] - bounds.low[tight]) / 8);
-    measure.allowed.low[tight] += test_one_in(3);
-    check_bounds(&measure, voxels);
-
-    ts_key_layout first = ts_key_layout_of(&bounds, TS_KEY_ASCENDING);
-    ts_key_layout second = ts_key_layout_of(&bounds, TS_KEY_SPATIAL);
-    int64_t *keys = words(2 * count);
-    ts_encode_job encode = { input, keys, count, is_wide ? TS_ENCODE_INT64 : TS_ENCODE_INT32,
-                             .to = first };
-    ts_encode_job recode = { keys, keys + count, count, TS_ENCODE_KEYS, first, second };
-    assert_ok(kernels->encode(&stream, &encode));
-    assert_ok(kernels->encode(&stream, &recode));
-    for (int64_t row = 0; row < count; row++) {
-        assert_int_equal(keys[row], key_of(&first, voxels + row * fields));
-        assert_int_equal(keys[count + row], key_of(&second, voxels + row * fields));
-    }
-    free(keys);
-    free(records);
-    free(narrow);
-    free(voxels);
-}
-
-static void coordinates_give_their_bounds_and_keys(void **state)
-{
-    (void)state;
-    test_for_seeds(60, check_coordinates);
-}
-
-static void check_sort_and_merge(void)
-{
-    pick_processor();
-    int64_t count = test_between(1, test_one_in(4) ? 30000 : 600);
-    int64_t width = test_between(1, 2);
-    int64_t bits = test_one_in(4) ? TS_KEY_BITS : test_between(0, TS_KEY_BITS);
-    int64_t all = (int64_t)(((uint64_t)1 << bits) - 1);
-    int64_t common = test_one_in(3) ? all : test_between(0, all / 2);
-    int64_t varying =
-        all >> test_between(0, bits) & (test_one_in(2) ? all : test_between(0, all / 2));
-    int64_t *keys = words(count);
-    int64_t *expected = words(2 * count);
-    for (int64_t row = 0; row < count; row++) {
-        int64_t noise = test_between(0, all / 2) * 2 + test_between(0, 1);
-        expected[2 * row] = keys[row] = common ^ (noise & (test_one_in(500) ? all : varying));
-        expected[2 * row + 1] = row;
-    }
-    qsort(expected, (size_t)count, 16, by_key_and_row);
-
-    int64_t *records = words(count * width);
-    int64_t longest = ts_max(1, 4 * count >> test_between(0, 11));
-    for (int64_t first = 0, length; first < count; first += length) {
-        length = ts_min(count - first, test_between(longest / 2 + 1, longest));
-        int64_t *workspace = words(kernels->sort_workspace(&device, length, width) / 8);
-        ts_sort_job job = { keys + first, records + first * width, length, first, width, bits,
-                            workspace };
-        assert_ok(kernels->sort(&stream, &job));
-        for (int64_t i = 1; i < length; i++)
-            assert_true(job.records[(i - 1) * width] <= job.records[i * width]);
-        free(workspace);
-    }
-    int64_t *merged = words(count * width);
-    assert_ok(ts_merge_runs(records, count, width, device.options.threads, merged));
-    for (int64_t i = 0; i < count * width; i++)
-        assert_int_equal(merged[i], expected[i % count * 2 + i / count]);
-    free(merged);
-    free(records);
-    free(expected);
-    free(keys);
-}
-
-static void sorted_tiles_merge_into_a_stable_order(void **state)
-{
-    (void)state;
-    test_for_seeds(120, check_sort_and_merge);
-}
-
-static void a_merge_survives_each_failed_allocation(void **state)
-{
-    (void)state;
-    const int64_t records[] = { 3, 5, 1, 4, 2 };
-    int64_t out[5];
-    int64_t live = ts_alloc_live();
-    int64_t nth = 0;
-    for (bool failed = true; failed;) {
-        ts_alloc_fail_at(++nth);
-        ts_status status = ts_merge_runs(records, 5, 1, 2, out);
-        failed = ts_alloc_fail_at(0) == 0;
-        assert_int_equal(status, failed ? TS_ERR_MEMORY : TS_OK);
-        assert_int_equal(ts_alloc_live(), live);
-    }
-    assert_true(nth > 1);
-    assert_memory_equal(out, ((int64_t[]){ 1, 2, 3, 4, 5 }), sizeof out);
 }
 
 /* Two sets of voxels, and all that the first reaches. */
@@ -281,7 +66,7 @@ static int64_t reached_key(const ts_relation *relation, int64_t key, int64_t off
         voxel[field] = value / axis.divisor;
         offset /= axis.size;
     }
-    return key_of(&relation->to, voxel);
+    return voxel_key_of(&relation->to, voxel);
 }
 
 static ts_relation random_relation(bool is_same)
@@ -323,23 +108,23 @@ static void wander(const ts_key_layout *layout, int64_t *keys, int64_t count)
             voxel[field] = jumps ? test_between(bounds->low[field], bounds->high[field])
                                  : ts_clamp(voxel[field] + (field ? test_between(-1, 1) : 0),
                                             bounds->low[field], bounds->high[field]);
-        keys[i] = key_of(layout, voxel);
+        keys[i] = voxel_key_of(layout, voxel);
     }
 }
 
 static scene random_scene(void)
 {
-    pick_processor();
+    voxel_pick_processor();
     bool is_same = test_one_in(5);
     scene it = { .relation = random_relation(is_same) };
     int64_t offsets = it.relation.offsets;
     int64_t count = test_between(1, (test_one_in(6) ? 200000 : 20000) / ts_max(offsets, 27));
-    it.from = words(count);
+    it.from = voxel_words(count);
     wander(&it.relation.from, it.from, count);
     it.from_count = sort_distinct(it.from, count);
     it.blocks = (it.from_count + TS_BLOCK_ROWS - 1) / TS_BLOCK_ROWS;
-    it.reached = words(it.from_count * offsets);
-    int64_t *to = words(count + it.from_count * offsets);
+    it.reached = voxel_words(it.from_count * offsets);
+    int64_t *to = voxel_words(count + it.from_count * offsets);
     it.to_count = test_between(0, count);
     wander(&it.relation.to, to, it.to_count);
     int64_t rarity = test_between(1, 12);
@@ -349,7 +134,7 @@ static scene random_scene(void)
             to[it.to_count++] = it.reached[i];
     }
     it.to_count = is_same ? it.from_count : sort_distinct(to, it.to_count);
-    it.to = memcpy(words(it.to_count), is_same ? it.from : to, (size_t)it.to_count * 8);
+    it.to = memcpy(voxel_words(it.to_count), is_same ? it.from : to, (size_t)it.to_count * 8);
     free(to);
     return it;
 }
@@ -365,7 +150,7 @@ static void release_scene(scene *it)
 static int64_t partner(const scene *it, int64_t row, int64_t offset)
 {
     const int64_t *found = bsearch(&it->reached[row * it->relation.offsets + offset], it->to,
-                                   (size_t)it->to_count, 8, by_key);
+                                   (size_t)it->to_count, 8, voxel_by_key);
     return found ? found - it->to : -1;
 }
 
@@ -390,28 +175,29 @@ static tile next_tile(const scene *it, const int64_t *starts, int64_t begin)
 static void check_reach(void)
 {
     scene it = random_scene();
-    int64_t *workspace = words(kernels->reach_workspace(&device, &it.relation) / 8);
-    int64_t *starts = words(it.blocks + 1);
+    int64_t *workspace =
+        voxel_words(kernels->reach_workspace(voxel_stream.device, &it.relation) / 8);
+    int64_t *starts = voxel_words(it.blocks + 1);
     ts_reach_job job = { it.from, it.from_count, starts + 1, .workspace = workspace,
                          .relation = it.relation };
-    assert_ok(kernels->reach(&stream, &job));
+    assert_ok(kernels->reach(&voxel_stream, &job));
     starts[0] = 0;
     for (int64_t block = 0; block < it.blocks; block++)
         starts[block + 1] += starts[block];
 
-    int64_t *keys = words(starts[it.blocks]);
+    int64_t *keys = voxel_words(starts[it.blocks]);
     for (tile part = { 0 }; part.end < starts[it.blocks];) {
         part = next_tile(&it, starts, part.end);
         job = (ts_reach_job){ it.from + part.block * TS_BLOCK_ROWS,
                               part.rows,
                               NULL,
                               starts + part.block,
-                              words(part.end - part.begin),
+                              voxel_words(part.end - part.begin),
                               part.begin,
                               part.end,
                               workspace,
                               it.relation };
-        assert_ok(kernels->reach(&stream, &job));
+        assert_ok(kernels->reach(&voxel_stream, &job));
         memcpy(keys + part.begin, job.keys, (size_t)(part.end - part.begin) * 8);
         free(job.keys);
     }
@@ -456,7 +242,7 @@ static int64_t *hold(const scene *it, int64_t first, int64_t rows, ts_search_job
         held.before += needed[row] && row < held.begin;
         held.after += needed[row] && row >= held.end;
     }
-    int64_t *halo = words(held.before + held.after + ts_held_count(&held));
+    int64_t *halo = voxel_words(held.before + held.after + ts_held_count(&held));
     int64_t *keys = halo + held.before + held.after;
     job->to = keys;
     job->held = held;
@@ -479,7 +265,7 @@ static void check_search(void)
     int64_t block_words = offsets * TS_BLOCK_WORDS;
     uint64_t *marks = test_allocate(it.blocks * block_words, sizeof *marks);
     int64_t *starts = test_allocate(it.blocks + 1, sizeof *starts);
-    int64_t *rows = words(it.from_count * offsets);
+    int64_t *rows = voxel_words(it.from_count * offsets);
     for (int64_t block = 0, count = 0; block < it.blocks; starts[++block] = count) {
         for (int64_t bit = 0; bit < offsets * TS_BLOCK_ROWS; bit++) {
             int64_t row = block * TS_BLOCK_ROWS + bit % TS_BLOCK_ROWS;
@@ -491,16 +277,17 @@ static void check_search(void)
         }
     }
 
-    int64_t *workspace = words(kernels->search_workspace(&device, &it.relation) / 8);
+    int64_t *workspace =
+        voxel_words(kernels->search_workspace(voxel_stream.device, &it.relation) / 8);
     for (int64_t block = 0, blocks; block < it.blocks; block += blocks) {
         blocks = test_between(1, it.blocks - block);
         int64_t first = block * TS_BLOCK_ROWS;
         ts_search_job job = { it.from + first,
                               ts_min(blocks * TS_BLOCK_ROWS, it.from_count - first),
-                              .marks = (uint64_t *)words(blocks * block_words),
+                              .marks = (uint64_t *)voxel_words(blocks * block_words),
                               .workspace = workspace, .relation = it.relation };
         int64_t *held = hold(&it, first, job.count, &job);
-        assert_ok(kernels->search(&stream, &job));
+        assert_ok(kernels->search(&voxel_stream, &job));
         assert_memory_equal(job.marks, marks + block * block_words,
                             (size_t)(blocks * block_words) * 8);
         free(held);
@@ -512,13 +299,13 @@ static void check_search(void)
                               part.rows,
                               .marks = marks + part.block * block_words,
                               .starts = starts + part.block,
-                              .rows = words(part.end - part.begin),
+                              .rows = voxel_words(part.end - part.begin),
                               .begin = part.begin,
                               .end = part.end,
                               .workspace = workspace,
                               .relation = it.relation };
         int64_t *held = hold(&it, part.block * TS_BLOCK_ROWS, part.rows, &job);
-        assert_ok(kernels->search(&stream, &job));
+        assert_ok(kernels->search(&voxel_stream, &job));
         assert_memory_equal(job.rows, rows + part.begin, (size_t)(part.end - part.begin) * 8);
         free(held);
         free(job.rows);
@@ -570,10 +357,10 @@ static int64_t halo_of_box(const int64_t *sides, int64_t tiles)
     ts_key_layout layout = ts_key_layout_of(&bounds, TS_KEY_SPATIAL);
     ts_relation relation = { 27, { axis, axis, axis }, layout, layout };
     int64_t count = sides[0] * sides[1] * sides[2];
-    int64_t *keys = words(count);
+    int64_t *keys = voxel_words(count);
     for (int64_t i = 0; i < count; i++)
-        keys[i] = key_of(&layout, (int64_t[]){ 0, i / sides[2] / sides[1], i / sides[2] % sides[1],
-                                               i % sides[2] });
+        keys[i] = voxel_key_of(&layout, (int64_t[]){ 0, i / sides[2] / sides[1],
+                                                     i / sides[2] % sides[1], i % sides[2] });
     sort_distinct(keys, count);
 
     int64_t halo = -count;
@@ -615,10 +402,6 @@ static void tiles_are_compact_and_list_only_their_neighbours(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(points_fall_in_the_voxel_below),
-        seeded_test(coordinates_give_their_bounds_and_keys),
-        seeded_test(sorted_tiles_merge_into_a_stable_order),
-        cmocka_unit_test(a_merge_survives_each_failed_allocation),
         seeded_test(a_block_reaches_what_its_rows_do),
         seeded_test(a_search_marks_every_pair_and_then_gives_its_row),
         seeded_test(a_list_has_every_row_that_a_tile_reaches),
