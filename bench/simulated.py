@@ -53,7 +53,9 @@ def _entry(name: str, role: Role, devices: str, device_bytes: int | None) -> Ent
         model = resnet_fpn.build(frozen=True).to(memory_format=torch.channels_last)
     side = fpn.SIDE["full"]
     image = lowlevel.Placeholder((1, 3, side, side), channels_last=True)
-    with lowlevel.Context(devices, device_memory=device_bytes, allow_tf32=True) as context:
+    with lowlevel.Context(
+        devices, device_memory=device_bytes, allow_tf32=True, plan_only=True
+    ) as context:
         passes = resnet_fpn.Tiled(model, image, training=True).step(context)
     plans, seconds = Plans.of_first_run(passes), sum(each.run_seconds for each in passes)
     return Entry(name, LAYOUT, role, plans.peak_device_bytes, [seconds], plans=plans)

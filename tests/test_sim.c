@@ -149,6 +149,7 @@ static void *attempt(void *argument)
     trial *t = argument;
     ts_context_options options = TS_CONTEXT_OPTIONS_INIT;
     options.devices = t->devices;
+    options.plan_only = 1;
     options.ranks = t->ranks;
     options.device_budget.bytes = TS_GIB;
     ts_context *context;
@@ -218,6 +219,8 @@ static void reports_say_that_they_are_simulated(void **state)
     ts_context_options options = TS_CONTEXT_OPTIONS_INIT;
     options.devices = " SIM:rtx4090 memory=8GiB";
     ts_context *context;
+    assert_fails(ts_context_create(&options, &context), TS_ERR_ARGUMENT, "compute nothing");
+    options.plan_only = 1;
     assert_ok(ts_context_create(&options, &context));
     trial t = { .kernel = 3 };
     assert_ok(convolve(context, &t));

@@ -24,7 +24,10 @@ Stepper = Callable[[], object]
 def _relu(side: int, setup: Setup) -> Stepper:
     with on_cores(setup.cores):
         context = lowlevel.Context(
-            setup.devices, threads=len(setup.cores), trace_path=setup.trace_path
+            setup.devices,
+            threads=len(setup.cores),
+            trace_path=setup.trace_path,
+            plan_only=setup.simulated,
         )
     x, y = (np.ones((1, side, side, 64), np.float32).transpose(0, 3, 1, 2) for _ in range(2))
     graph = lowlevel.Graph()

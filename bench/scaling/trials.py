@@ -51,6 +51,7 @@ class Trial:
                 device_memory="3GiB" if staged else None,
                 host_memory="8GiB" if staged else None,
                 allow_tf32=setup.tf32,
+                plan_only=setup.simulated,
                 trace_path=setup.trace_path,
                 ranks=ranks,
             )

@@ -62,7 +62,7 @@ typedef struct ts_context_options {
     /** TILESPILL_DEVICES. "cuda" is every GPU and "cuda:0,cuda:2" names some. "cpu" is one CPU
      *  device, "cpu:4" shares the cores between four, and "cpu-staged[:N]" moves tiles as a GPU
      *  does. The default, "auto", is every GPU, or the CPU where there is none.
-     *  "sim:h100x8" simulates a machine: calls are as with `plan_only`, and report its time. */
+     *  "sim:h100x8" simulates a machine. It needs `plan_only`, and calls report its time. */
     const char *devices;
     ts_budget device_budget; /**< TILESPILL_DEVICE_MEMORY. Each device's; free less a reserve. */
     ts_budget host_budget;   /**< TILESPILL_HOST_MEMORY. Spilled tensors, staging and plans. */

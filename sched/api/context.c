@@ -52,7 +52,11 @@ static ts_status open_parts(ts_context *context)
 {
     ts_context_options *options = &context->settings.options;
     TS_TRY(ts_share_take(context));
-    options->plan_only |= ts_context_simulates(context);
+    if (ts_context_simulates(context) && !options->plan_only)
+        return ts_fail(TS_ERR_ARGUMENT,
+                       "%s names simulated devices, which compute nothing; choose real ones, or "
+                       "only plan: set plan_only, or use \"tilespill plan\"",
+                       context->settings.devices_origin);
     equip_devices(context);
     TS_TRY(ts_account_create(&context->account));
     TS_TRY(ts_runner_create(context->devices.at, context->devices.count, &context->runner));

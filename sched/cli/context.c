@@ -1,7 +1,6 @@
 #include "cli/context.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "cli/ranks.h"
 #include "cli/values.h"
@@ -45,18 +44,6 @@ cli_outcome cli_context_open(const cli_arguments *arguments, ts_context_options 
     ts_status status = ts_context_create(&options, out);
     /* All that it can refuse was typed by the user, here or in a variable. */
     return status == TS_ERR_ARGUMENT ? cli_misuse("%s", ts_error_message()) : cli_check(status);
-}
-
-cli_outcome cli_context_open_real(const cli_arguments *arguments, ts_context_options options,
-                                  ts_context **out)
-{
-    const char *devices = "";
-    CLI_TRY(cli_context_open(arguments, options, out));
-    CLI_TRY(cli_check(ts_devices_format(*out, TS_FORMAT_JSON, &devices)));
-    if (strstr(devices, "\"kind\": \"sim\""))
-        return cli_misuse("the devices are simulated, and compute nothing; choose real ones, or "
-                          "use \"tilespill plan\"");
-    return CLI_OK;
 }
 
 cli_outcome cli_context_print(const cli_arguments *arguments, ts_context *context,

@@ -12,10 +12,6 @@ extern const cli_option_group cli_context_options;
 cli_outcome cli_context_open(const cli_arguments *arguments, ts_context_options options,
                              ts_context **out);
 
-/* The same for a command that writes results, which a simulation would not compute. */
-cli_outcome cli_context_open_real(const cli_arguments *arguments, ts_context_options options,
-                                  ts_context **out);
-
 /* Prints what ts_report_format or ts_devices_format gives, as text or for --json. */
 cli_outcome cli_context_print(const cli_arguments *arguments, ts_context *context,
                               ts_status (*format)(ts_context *, ts_format, const char **));

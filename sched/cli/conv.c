@@ -101,7 +101,7 @@ static cli_outcome open_context(job *j)
     options.trace_path = cli_value(j->arguments, "--trace");
     options.progress = cli_progress_update;
     options.user = &j->progress;
-    return cli_context_open_real(j->arguments, options, &j->context);
+    return cli_context_open(j->arguments, options, &j->context);
 }
 
 static cli_outcome interrupted(const job *j)

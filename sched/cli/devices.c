@@ -6,7 +6,9 @@
 static cli_outcome run(const cli_arguments *arguments)
 {
     ts_context *context = NULL;
-    CLI_TRY(cli_context_open(arguments, (ts_context_options)TS_CONTEXT_OPTIONS_INIT, &context));
+    ts_context_options options = TS_CONTEXT_OPTIONS_INIT;
+    options.plan_only = 1;
+    CLI_TRY(cli_context_open(arguments, options, &context));
     cli_outcome outcome = cli_context_print(arguments, context, ts_devices_format);
     ts_context_destroy(context);
     return outcome;

@@ -56,7 +56,7 @@ static cli_outcome perform(job *j, const cli_arguments *arguments)
     ts_context_options options = TS_CONTEXT_OPTIONS_INIT;
     options.progress = cli_progress_update;
     options.user = &j->progress;
-    CLI_TRY(cli_context_open_real(arguments, options, &j->pairing.context));
+    CLI_TRY(cli_context_open(arguments, options, &j->pairing.context));
     cli_signals_catch(json);
     CLI_TRY(cli_ranks_keep_part(j->pairing.context, &j->pairing.input));
     j->progress = cli_progress_start(quiet || !cli_ranks_is_first());
