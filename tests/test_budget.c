@@ -2,6 +2,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <string.h>
 
 #include <cmocka.h>
@@ -48,12 +49,23 @@ static void sizes_are_exact(void **state)
         { "1000000.0", 1000000 },
         { "1.50000000000000000000000000001G", 1536 * TS_MIB },
         { "9223372036854775807", INT64_MAX },
+        { "8.8817841970012523233890533447265625e-16P", 1 },
     };
     for (int i = 0; i < TS_COUNT(cases); i++) {
         ts_budget budget = parse(cases[i].text);
         if (budget.bytes != (uint64_t)cases[i].bytes || budget.fraction != 0)
             fail_msg("\"%s\" gave %llu bytes", cases[i].text, (unsigned long long)budget.bytes);
     }
+}
+
+static void an_exponent_makes_up_for_any_number_of_zeros(void **state)
+{
+    (void)state;
+    char text[2048];
+    snprintf(text, sizeof text, "7%0*de-1500", 1503, 0);
+    assert_int_equal(parse(text).bytes, 7000);
+    snprintf(text, sizeof text, "0.%0*d7e1503", 1500, 0);
+    assert_int_equal(parse(text).bytes, 700);
 }
 
 static void a_percentage_is_a_fraction(void **state)
@@ -87,6 +99,8 @@ static void a_refusal_names_the_value_the_cause_and_the_way_out(void **state)
         { "1,500", "comma", "1500M" },
         { "0.8", "whole number", "80%" },
         { "1.5", "whole number", "1.5GiB" },
+        { "1.0000000000000000000000001", "whole number", "1.5GiB" },
+        { "0e99999999999999999999", "zero", "default" },
         { "9223372036854775808", "too large", "less than" },
         { "99999999999999999999999999G", "too large", "less than" },
         { "8192PiB", "too large", "less than" },
@@ -130,6 +144,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sizes_are_exact),
+        cmocka_unit_test(an_exponent_makes_up_for_any_number_of_zeros),
         cmocka_unit_test(a_percentage_is_a_fraction),
         cmocka_unit_test(a_refusal_names_the_value_the_cause_and_the_way_out),
         cmocka_unit_test(null_arguments_are_refused),

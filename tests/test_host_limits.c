@@ -11,6 +11,8 @@
 
 #include "core/integer.h"
 #include "host/limits.h"
+#include "host/sysfile.h"
+#include "host/usage.h"
 #include "support/scratch.h"
 
 #define V1 "sys/fs/cgroup/memory"
@@ -148,6 +150,17 @@ static void a_container_finds_its_group_without_the_hosts_path(void **state)
     assert_memory_mib(2000, 2000);
 }
 
+static void only_a_whole_step_of_two_dots_leaves_the_mount(void **state)
+{
+    (void)state;
+    put_mib(V2 "/..job/memory.max", 500);
+    put_mib("sys/fs/memory.max", 100);
+    put("proc/self/cgroup", "0::/..job\n");
+    assert_memory_mib(500, 500);
+    put("proc/self/cgroup", "0::/./..\n");
+    assert_memory_mib(6000, 8000);
+}
+
 static void v1_sees_the_limit_of_a_hidden_ancestor(void **state)
 {
     (void)state;
@@ -220,12 +233,54 @@ static void slurm_gives_memory_per_node_cpu_or_gpu(void **state)
     setenv("SLURM_MEM_PER_GPU", "1G", 1);
     setenv("SLURM_GPUS_ON_NODE", "2", 1);
     assert_memory_mib(1948, 2048);
+    setenv("SLURM_MEM_PER_NODE", "2000MB", 1);
+    assert_memory_mib(1900, 2000);
+}
+
+/* Each count puts the end of the reader's buffer somewhere else. */
+static void a_user_in_many_groups_still_has_a_usage(void **state)
+{
+    (void)state;
+    setenv("SLURM_MEM_PER_NODE", "4000", 1);
+    for (int groups = 700; groups < 800; groups++) {
+        char status[16384] = "Name:\tpython\nGroups:\t";
+        char *end = status + strlen(status);
+        for (int i = 0; i < groups; i++)
+            end = stpcpy(end, "1234567890 ");
+        stpcpy(end, "\nRssAnon:\t  102400 kB\nVmSwap:\t    1024 kB\n");
+        put("proc/self/status", status);
+        assert_memory_mib(3900, 4000);
+        assert_int_equal(ts_host_private_bytes("."), 101 * TS_MIB);
+    }
+}
+
+static void a_number_is_read_whole_or_not_at_all(void **state)
+{
+    (void)state;
+    char text[sizeof(ts_sysfile) + 16];
+    memset(text, '\n', sizeof text);
+    stpcpy(text + sizeof(ts_sysfile) - 8, "key 123456789\n");
+    put("long", text);
+    ts_sysfile file;
+    ts_sysfile_read(".", "long", &file);
+    assert_int_equal(ts_sysfile_field(&file, "key", -1), -1);
+
+    assert_int_equal(ts_sysfile_number("9223372036854775806", 0, NULL), INT64_MAX - 1);
+    assert_int_equal(ts_sysfile_number("9223372036854775808", 0, NULL), INT64_MAX);
+}
+
+static void a_usage_past_all_memory_does_not_wrap(void **state)
+{
+    (void)state;
+    put("proc/self/status", "RssAnon: 9223372036854775807 kB\nVmSwap: 9223372036854775807 kB\n");
+    assert_in_range(ts_host_private_bytes("."), 1024 * TS_GIB, INT64_MAX / 2);
 }
 
 static void slurm_values_that_give_no_size_set_no_limit(void **state)
 {
     (void)state;
-    static const char *const values[] = { "0", "", "lots", "-1", "12Q", "99999999999999999999T" };
+    static const char *const values[] = { "0",   "",     "lots",    "-1",
+                                          "12Q", "12 K", "12Kilos", "99999999999999999999T" };
     for (int i = 0; i < TS_COUNT(values); i++) {
         setenv("SLURM_MEM_PER_NODE", values[i], 1);
         assert_memory_mib(6000, 8000);
@@ -274,6 +329,7 @@ int main(void)
         machine_test(v2_takes_the_least_room_of_any_ancestor),
         machine_test(a_roomy_group_does_not_raise_what_the_machine_has),
         machine_test(a_container_finds_its_group_without_the_hosts_path),
+        machine_test(only_a_whole_step_of_two_dots_leaves_the_mount),
         machine_test(v1_sees_the_limit_of_a_hidden_ancestor),
         machine_test(v1_counts_what_siblings_use_of_a_shared_limit),
         machine_test(v1_takes_nearly_two_to_the_63_as_no_limit),
@@ -281,6 +337,9 @@ int main(void)
         machine_test(v2_beside_v1_is_found_at_its_own_mount),
         machine_test(malformed_files_set_no_limit),
         machine_test(slurm_gives_memory_per_node_cpu_or_gpu),
+        machine_test(a_user_in_many_groups_still_has_a_usage),
+        machine_test(a_number_is_read_whole_or_not_at_all),
+        machine_test(a_usage_past_all_memory_does_not_wrap),
         machine_test(slurm_values_that_give_no_size_set_no_limit),
         machine_test(a_reading_serves_again_only_while_it_is_young_and_nothing_has_moved),
     };

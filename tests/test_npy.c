@@ -203,6 +203,7 @@ static void a_header_that_cannot_be_used_says_why(void **state)
         { DICTIONARY("[('x', '<f4')]", "(1,)"), "structured", "one field" },
         { DICTIONARY("'<f4'", "(1, 1, 1, 1, 1, 1, 1, 1, 1)"), "9 axes", "at most 8" },
         { DICTIONARY("'<f4'", "(4294967296, 4294967296)"), "2^48", "again" },
+        { DICTIONARY("'<f4'", "(4611686018427387904, 0)"), "2^48", "again" },
         { DICTIONARY("'<f4'", "(18446744073709551617,)"), "below 2^63", "again" },
         { DICTIONARY("'<f4'", "(-1,)"), "expected a size at byte 61", "again" },
         { DICTIONARY("'<f4'", "(2 3)"), "expected a comma", "again" },

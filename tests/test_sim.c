@@ -1,10 +1,13 @@
 /* The simulated device. Every expected time is worked out by hand. */
+#include <locale.h>
 #include <math.h>
 #include <pthread.h>
 
+#include "api/context.h"
 #include "core/integer.h"
 #include "device/sim/replay.h"
 #include "support/check.h"
+#include "support/scratch.h"
 
 /* Nothing takes time but what a test adds to this. */
 #define FREE                                                                                      \
@@ -245,6 +248,7 @@ static void bad_models_are_refused(void **state)
         { "sim:t4x", "the count is \"\"" },
         { "sim:t4x0", "from 1 to 64" },
         { "sim:t4x65", "from 1 to 64" },
+        { "sim:t4x0x8", "the count is \"0x8\"" },
         { "sim:t4x1.5", "whole number" },
         { "sim:t4,flops", "has no value" },
         { "sim:t4,speed=1", "no figure \"speed\"; use flops, " },
@@ -266,6 +270,26 @@ static void bad_models_are_refused(void **state)
     }
 }
 
+/* Turkish has a decimal comma, and its "I" is not the capital of "i". */
+static void a_model_reads_the_same_in_any_locale(void **state)
+{
+    (void)state;
+    if (system("localedef -i tr_TR -f ISO-8859-9 ./tr_test >/dev/null 2>&1") != 0)
+        skip();
+    setenv("LOCPATH", ".", 1);
+    assert_non_null(setlocale(LC_ALL, "tr_test"));
+    ts_context_options options = TS_CONTEXT_OPTIONS_INIT;
+    options.devices = "SIM:T4,LINK_RATE=1.5E9,MEMORY=UNLIMITED";
+    ts_context *context;
+    ts_status status = ts_context_create(&options, &context);
+    setlocale(LC_ALL, "C");
+    unsetenv("LOCPATH");
+
+    assert_ok(status);
+    assert_true(context->devices.at[0]->traits.link_bytes_per_s == 1.5e9);
+    ts_context_destroy(context);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -279,6 +303,7 @@ int main(void)
         cmocka_unit_test(times_do_not_depend_on_threads),
         cmocka_unit_test(reports_say_that_they_are_simulated),
         cmocka_unit_test(bad_models_are_refused),
+        scratch_test(a_model_reads_the_same_in_any_locale),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

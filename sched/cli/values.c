@@ -75,7 +75,7 @@ cli_outcome cli_read_count(const cli_arguments *arguments, const char *name, int
     const char *text = cli_value(arguments, name);
     const char *at = text;
     if (text && (!take_number(&at, out) || *at || *out < 1 || *out > highest))
-        return cli_misuse("%s is \"%s\"; give a whole number from 1 to %" PRId64, name, text,
+        return cli_misuse("%s is \"%.100s\"; give a whole number from 1 to %" PRId64, name, text,
                           highest);
     return CLI_OK;
 }
@@ -107,7 +107,8 @@ cli_outcome cli_read_dtype(const cli_arguments *arguments, const char *name, ts_
             return CLI_OK;
         }
     }
-    return cli_misuse("%s is \"%s\"; give float32, float16 or, for a plan, bfloat16", name, text);
+    return cli_misuse("%s is \"%.100s\"; give float32, float16 or, for a plan, bfloat16", name,
+                      text);
 }
 
 cli_outcome cli_read_shape(const cli_arguments *arguments, const char *name, ts_tensor *out)
@@ -117,8 +118,8 @@ cli_outcome cli_read_shape(const cli_arguments *arguments, const char *name, ts_
         return CLI_OK;
     number_list list;
     if (!parse_list(text, &list) || list.has_pairs)
-        return cli_misuse("%s is \"%s\"; give a shape of up to %d sizes, such as 1x3x224x224", name,
-                          text, TS_MAX_RANK);
+        return cli_misuse("%s is \"%.100s\"; give a shape of up to %d sizes, such as 1x3x224x224",
+                          name, text, TS_MAX_RANK);
     out->rank = list.count;
     memcpy(out->shape, list.first, sizeof out->shape);
     return CLI_OK;
@@ -127,7 +128,7 @@ cli_outcome cli_read_shape(const cli_arguments *arguments, const char *name, ts_
 static cli_outcome check_count(const char *name, const char *text, int count, int axes)
 {
     if (count != 1 && count != axes)
-        return cli_misuse("%s is \"%s\", which has %d values, but the input has %d spatial %s; "
+        return cli_misuse("%s is \"%.100s\", which has %d values, but the input has %d spatial %s; "
                           "give one value, or one for each axis",
                           name, text, count, axes, axes == 1 ? "axis" : "axes");
     return CLI_OK;
@@ -155,7 +156,7 @@ cli_outcome cli_read_per_axis(const cli_arguments *arguments, const char *name, 
     for (int i = 0; valid && i < list.count; i++)
         valid = list.first[i] >= lowest;
     if (!valid)
-        return cli_misuse("%s is \"%s\"; give a whole number of at least %" PRId64
+        return cli_misuse("%s is \"%.100s\"; give a whole number of at least %" PRId64
                           ", or one for each axis, such as 2,1",
                           name, text, lowest);
     return spread(name, text, &list, axes, out, out);
@@ -169,7 +170,7 @@ cli_outcome cli_read_per_side(const cli_arguments *arguments, const char *name, 
         return CLI_OK;
     number_list list;
     if (!parse_list(text, &list))
-        return cli_misuse("%s is \"%s\"; give a whole number of at least 0, one for each axis "
+        return cli_misuse("%s is \"%.100s\"; give a whole number of at least 0, one for each axis "
                           "(2,1), or before:after for each axis (0:1,2:3)",
                           name, text);
     return spread(name, text, &list, axes, before, after);
@@ -188,13 +189,15 @@ cli_outcome cli_read_lengths(const cli_arguments *arguments, const char *name, i
     do {
         char *end;
         lengths[count] = strtod(at, &end);
-        valid = lengths[count] > 0 && isfinite(lengths[count]);
+        /* strtod would take "0x1" for one number, in hexadecimal. */
+        valid = lengths[count] > 0 && isfinite(lengths[count]) && at + strcspn(at, "xX") >= end;
         at = end;
     } while (valid && ++count < TS_MAX_RANK && (take(&at, ",") || take(&at, "x")));
     if (!valid || *at)
-        return cli_misuse("%s is \"%s\"; give a number above 0 with no unit, such as 0.02, or one "
-                          "for each axis, such as 0.05,0.05,0.1",
-                          name, text);
+        return cli_misuse(
+            "%s is \"%.100s\"; give a number above 0 with no unit, such as 0.02, or one "
+            "for each axis, such as 0.05,0.05,0.1",
+            name, text);
     CLI_TRY(check_count(name, text, count, axes));
     for (int axis = 0; axis < axes; axis++)
         out[axis] = lengths[axis % count];

@@ -5,15 +5,21 @@
 
 #include <tilespill/context.h>
 
+#include "core/ascii.h"
 #include "core/integer.h"
 #include "core/status.h"
 
 #define BLANKS " \t\r\n"
+#define DIGITS "0123456789"
 #define EXAMPLES "write a size such as 512MiB, 2G or 1.5GB, or a share such as 80%"
 
-/* digits x 10^exponent, kept apart so that "1.1GB" is exactly 1,100,000,000. */
+/* No text has so many digits that it could make up for a larger one. */
+#define LARGEST_EXPONENT ((int64_t)1 << 56)
+
+/* It stays as text, so that "1.1GB" is exactly 1,100,000,000 and no digit is lost. */
 typedef struct decimal {
-    __int128 digits; /* the first 22 or so; more would overflow when multiplied by a unit */
+    const char *text;
+    int64_t whole_digits, digits; /* before the point, and in all */
     int64_t exponent;
 } decimal;
 
@@ -27,17 +33,6 @@ static bool is_digit(char c)
     return c >= '0' && c <= '9';
 }
 
-static const char *read_digits(const char *at, bool after_point, decimal *number)
-{
-    for (; is_digit(*at); at++) {
-        bool fits = number->digits < (__int128)INT64_MAX * 100;
-        if (fits)
-            number->digits = number->digits * 10 + (*at - '0');
-        number->exponent += !fits - after_point;
-    }
-    return at;
-}
-
 static const char *read_exponent(const char *start, decimal *number)
 {
     if (*start != 'e' && *start != 'E')
@@ -48,30 +43,32 @@ static const char *read_exponent(const char *start, decimal *number)
         return start;
     int64_t power = 0;
     for (; is_digit(*at); at++)
-        power = ts_min(power * 10 + (*at - '0'), 1000);
-    number->exponent += negative ? -power : power;
+        power = ts_min(power * 10 + (*at - '0'), LARGEST_EXPONENT);
+    number->exponent = negative ? -power : power;
     return at;
 }
 
 /* Returns what follows the number, or NULL if there is no number. */
 static const char *read_decimal(const char *at, decimal *out)
 {
-    *out = (decimal){ 0 };
+    *out = (decimal){ .text = at };
     if (!is_digit(at[*at == '.']))
         return NULL;
-    at = read_digits(at, false, out);
-    if (*at == '.')
-        at = read_digits(at + 1, true, out);
+    out->digits = out->whole_digits = (int64_t)strspn(at, DIGITS);
+    at += out->whole_digits;
+    if (*at == '.') {
+        int64_t decimals = (int64_t)strspn(at + 1, DIGITS);
+        out->digits += decimals;
+        at += 1 + decimals;
+    }
     return read_exponent(at, out);
 }
 
 /* Whether `text` is the lower-case `word` in any case, with nothing but blanks after it. */
 static bool spells(const char *text, const char *word)
 {
-    for (; *word; text++, word++)
-        if ((*text >= 'A' && *text <= 'Z' ? *text - 'A' + 'a' : *text) != *word)
-            return false;
-    return !text[strspn(text, BLANKS)];
+    const char *rest = ts_ascii_after(text, word);
+    return rest && !rest[strspn(rest, BLANKS)];
 }
 
 /* Zero for an unknown unit. */
@@ -91,17 +88,30 @@ static int64_t unit_bytes(const char *unit)
     return bytes;
 }
 
-/* number x factor, rounded down, or -1 if it passes INT64_MAX. */
+/* Zeros go on for ever on both sides. */
+static int digit_at(decimal number, int64_t place)
+{
+    if (place < 0 || place >= number.digits)
+        return 0;
+    return number.text[place + (place >= number.whole_digits)] - '0';
+}
+
+/* number x factor, rounded down, or -1 if it passes INT64_MAX. The factor is at most 2^50. */
 static int64_t scale(decimal number, int64_t factor, bool *exact)
 {
-    __int128 product = number.digits * factor;
+    /* With 20 zeros between the point and the digits, the product is under 1 or too large. */
+    int64_t point = ts_clamp(number.whole_digits + number.exponent, -20, number.digits + 20);
+    int64_t carry = 0;
     *exact = true;
-    for (; number.exponent > 0 && product <= INT64_MAX; number.exponent--)
-        product *= 10;
-    for (; number.exponent < 0; number.exponent++) {
-        *exact = *exact && product % 10 == 0;
-        product /= 10;
+    for (int64_t place = number.digits - 1; place >= point; place--) {
+        carry += digit_at(number, place) * factor;
+        *exact = *exact && carry % 10 == 0;
+        carry /= 10;
     }
+    __int128 whole = 0;
+    for (int64_t place = 0; place < point && whole <= INT64_MAX; place++)
+        whole = whole * 10 + digit_at(number, place);
+    __int128 product = whole * factor + carry;
     return product > INT64_MAX ? -1 : (int64_t)product;
 }
 

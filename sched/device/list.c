@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
-#include <strings.h>
 
+#include "core/ascii.h"
 #include "core/integer.h"
 #include "device/cpu/cpu.h"
 #include "device/sim/sim.h"
@@ -32,11 +32,10 @@ static const char *skip_spaces(const char *text)
 
 static bool take_word(const char **text, const char *word)
 {
-    const char *start = skip_spaces(*text);
-    if (strncasecmp(start, word, strlen(word)) != 0)
-        return false;
-    *text = skip_spaces(start + strlen(word));
-    return true;
+    const char *rest = ts_ascii_after(skip_spaces(*text), word);
+    if (rest)
+        *text = skip_spaces(rest);
+    return rest != NULL;
 }
 
 static bool take_number(const char **text, int *out)
@@ -144,10 +143,10 @@ static ts_status choose(const char *origin, const char *text, uint64_t skipped, 
     }
     if (!parse(text, out))
         return ts_fail(TS_ERR_ARGUMENT,
-                       "%s is \"%.100s\"; use \"auto\", \"cuda\", GPUs such as \"cuda:0,cuda:2\", "
-                       "\"cpu\" or \"cpu-staged\" with a count from 1 to %d, such as \"cpu:2\", "
-                       "or a simulation such as \"sim:h100x8\"",
-                       origin, text, TS_MAX_DEVICES);
+                       "%s is \"%.100s\"; use \"auto\", \"cuda\", up to %d GPUs such as "
+                       "\"cuda:0,cuda:2\", \"cpu\" or \"cpu-staged\" with a count from 1 to %d, "
+                       "such as \"cpu:2\", or a simulation such as \"sim:h100x8\"",
+                       origin, text, TS_MAX_DEVICES, TS_MAX_DEVICES);
     out->names_gpus = out->family == CUDA && out->count > 0;
     ts_status status = out->family == CUDA ? find_gpus(out, skipped) : TS_OK;
     if (status != TS_OK)

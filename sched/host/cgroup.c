@@ -61,13 +61,22 @@ static bool lower_v2(const char *folder, int64_t machine_bytes, ts_allowance *al
     return true;
 }
 
+/* The kernel shows a group outside this process's namespace by steps of "..". */
+static bool steps_up(const char *group)
+{
+    for (const char *at = strstr(group, "/.."); at; at = strstr(at + 1, "/.."))
+        if (at[3] == '/' || at[3] == '\0')
+            return true;
+    return false;
+}
+
 /* A container may be told its group's path on the host while only its own part of the tree is
  * mounted. So this appends to `folder`, the mount, the longest tail of the path that exists. */
 static void append_visible_group(char folder[PATH_MAX], const char *group)
 {
     size_t mount_length = strlen(folder);
     size_t room = PATH_MAX - mount_length;
-    bool outside_namespace = !strncmp(group, "/..", 3);
+    bool outside_namespace = steps_up(group);
     for (; !outside_namespace && group && strlen(group) > 1; group = strchr(group + 1, '/'))
         if (snprintf(folder + mount_length, room, "%s", group) < (int)room && !access(folder, F_OK))
             return;

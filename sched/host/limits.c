@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/sysinfo.h>
 
+#include "core/ascii.h"
 #include "core/clock.h"
 #include "host/cgroup.h"
 #include "host/sysfile.h"
@@ -34,7 +35,8 @@ static ts_allowance machine(const char *root)
                            ts_saturating_mul(total_kib, TS_KIB) };
 }
 
-/* "4096" is in MiB; K, M, G and T say otherwise. Zero if unset or malformed. */
+/* "4096" is in MiB; K, M, G and T say otherwise, with or without B or iB. Zero if unset or
+ * malformed. */
 static int64_t slurm_bytes(const char *name)
 {
     static const char suffixes[] = "KkMmGgTt";
@@ -45,7 +47,9 @@ static int64_t slurm_bytes(const char *name)
     if (!*text)
         return ts_saturating_mul(number, TS_MIB);
     const char *suffix = strchr(suffixes, *text);
-    return suffix ? ts_saturating_mul(number, TS_KIB << (10 * ((suffix - suffixes) / 2))) : 0;
+    if (!suffix || (text[1] && !ts_ascii_is(text + 1, "b") && !ts_ascii_is(text + 1, "ib")))
+        return 0;
+    return ts_saturating_mul(number, TS_KIB << (10 * ((suffix - suffixes) / 2)));
 }
 
 static int64_t slurm_count(const char *name, int64_t absent)

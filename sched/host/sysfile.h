@@ -4,11 +4,14 @@
 
 #include <stdint.h>
 
+#define TS_SYSFILE_LINE_BYTES 4096
+
 typedef struct ts_sysfile {
     char text[8192];
 } ts_sysfile;
 
-/* Reads as much of `folder`/`name` as fits. A file that cannot be read is empty. */
+/* Reads the lines of `folder`/`name` that fit, and are no longer than TS_SYSFILE_LINE_BYTES. A file
+ * that cannot be read is empty. */
 void ts_sysfile_read(const char *folder, const char *name, ts_sysfile *out);
 
 /* The decimal digits that start `text`, saturating at INT64_MAX, or `absent` if there are none.

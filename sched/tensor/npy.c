@@ -12,6 +12,7 @@
 #include "core/growable.h"
 #include "core/integer.h"
 #include "core/text.h"
+#include "tensor/tensor.h"
 
 /* Completes a message that starts after the file's name, and leaves room for its end. */
 ts_status ts_npy_name_the_file(const char *path, ts_status status)
@@ -152,7 +153,7 @@ static ts_status check_shape(int32_t rank, const int64_t *sizes, ts_shape *out)
         if (sizes[axis] < 0)
             return ts_fail(TS_ERR_ARGUMENT, "cannot have the shape %s; pass no negative size",
                            ts_shape_label(out).text);
-    if (ts_shape_volume(out) > TS_MAX_ELEMENTS)
+    if (ts_shape_is_too_large(out))
         return ts_fail(TS_ERR_ARGUMENT, "cannot have the shape %s; keep within 2^48 elements",
                        ts_shape_label(out).text);
     return TS_OK;

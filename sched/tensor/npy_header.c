@@ -11,6 +11,7 @@
 #include "core/view.h"
 #include "tensor/npy_dtype.h"
 #include "tensor/npy_foreign.h"
+#include "tensor/tensor.h"
 
 #define MAGIC "\x93NUMPY"
 #define COPY_AGAIN "copy or save it again"
@@ -195,13 +196,14 @@ static ts_status find_dictionary(const char *file, int64_t size, cursor *out)
 
 static ts_status check_data(const ts_npy_header *header, int64_t size)
 {
-    int64_t volume = ts_shape_volume(&header->shape);
-    if (volume > TS_MAX_ELEMENTS)
-        return ts_fail(TS_ERR_FILE,
-                       "claims the shape %s, which has more than 2^48 elements, so its header "
-                       "is damaged; " COPY_AGAIN,
-                       ts_shape_label(&header->shape).text);
+    if (ts_shape_is_too_large(&header->shape))
+        return ts_fail(
+            TS_ERR_FILE,
+            "claims the shape %s, which is past the limit of 2^48 elements, so its header "
+            "is damaged; " COPY_AGAIN,
+            ts_shape_label(&header->shape).text);
 
+    int64_t volume = ts_shape_volume(&header->shape);
     int64_t element_bytes = (int64_t)ts_dtype_size(header->dtype);
     int64_t needed = header->data_offset + volume * element_bytes;
     if (size < needed)

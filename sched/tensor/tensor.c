@@ -23,6 +23,14 @@ static bool is_empty(const ts_tensor *tensor)
     return ts_shape_volume(&shape) == 0;
 }
 
+bool ts_shape_is_too_large(const ts_shape *shape)
+{
+    int64_t volume = 1;
+    for (int axis = 0; axis < shape->rank; axis++)
+        volume = ts_saturating_mul(volume, ts_max(shape->size[axis], 1));
+    return volume > TS_MAX_ELEMENTS;
+}
+
 static ts_status check_shape(const char *name, int32_t dtype, int32_t rank, const int64_t *size)
 {
     if (!ts_dtype_size((ts_dtype)dtype))
@@ -35,14 +43,11 @@ static ts_status check_shape(const char *name, int32_t dtype, int32_t rank, cons
         return ts_fail(TS_ERR_ARGUMENT, "the shape of %s is NULL; give %d sizes", name, rank);
 
     ts_shape shape = ts_shape_of(rank, size);
-    int64_t volume = 1;
-    for (int axis = 0; axis < rank; axis++) {
+    for (int axis = 0; axis < rank; axis++)
         if (size[axis] < 0)
             return ts_fail(TS_ERR_ARGUMENT, "%s is %s; no size may be negative", name,
                            ts_shape_label(&shape).text);
-        volume = ts_saturating_mul(volume, ts_max(size[axis], 1));
-    }
-    if (volume > TS_MAX_ELEMENTS)
+    if (ts_shape_is_too_large(&shape))
         return ts_fail(TS_ERR_ARGUMENT, "%s is %s, past the limit of 2^48 elements; split it", name,
                        ts_shape_label(&shape).text);
     return TS_OK;

@@ -5,6 +5,9 @@
 #include "core/status.h"
 #include "core/view.h"
 
+/* Whether it passes TS_MAX_ELEMENTS. An empty axis counts as one, since the others have strides. */
+bool ts_shape_is_too_large(const ts_shape *shape);
+
 /* Copies the caller's struct to *out and checks all of it but `data`. `name` is the argument's. */
 ts_status ts_tensor_read(const char *name, const ts_tensor *theirs, ts_tensor *out);
 

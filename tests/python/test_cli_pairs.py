@@ -181,6 +181,7 @@ def test_other_shapes_are_refused(array, words):
             (f"{SUBMANIFOLD} --voxel-size={size}", ["--voxel-size", f'"{size}"'])
             for size in ["0", "-1", "nan", "inf", "2cm", "0,02", "1,1", "1,1,1,", "1," * 9 + "1"]
         ),
+        (f"{SUBMANIFOLD} --voxel-size 0x1", ["--voxel-size", '"0x1"']),
         ("pairs c.npy --kernel 3 --submanifold --voxel-size 1", ["--voxel-size", "integers"]),
         ("plan pairs --kernel 3 --submanifold", ["POINTS.npy or --input"]),
         ("plan pairs p.npy --input 9x4 --kernel 3 --submanifold", ["POINTS.npy or --input"]),

@@ -6,10 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include <tilespill/context.h>
 
+#include "core/ascii.h"
 #include "core/integer.h"
 
 #define SEPARATORS ", \t\r\n"
@@ -116,6 +116,8 @@ static const struct figure {
 /* These give NAN for text that is no value. */
 static double read_number(const char *text)
 {
+    if (strpbrk(text, "xX")) /* strtod would take "t4x0x8" for eight, in hexadecimal */
+        return NAN;
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     if (!plain)
         return NAN;
@@ -128,7 +130,7 @@ static double read_number(const char *text)
 static double read_bytes(const char *text)
 {
     ts_budget size;
-    if (strcasecmp(text, "unlimited") == 0)
+    if (ts_ascii_is(text, "unlimited"))
         return UNLIMITED_BYTES;
     return ts_budget_parse(text, &size) == TS_OK ? (double)size.bytes : NAN;
 }
@@ -152,7 +154,7 @@ static ts_status read_figure(char *word, ts_sim_model *model)
     *value++ = '\0';
     char names[384] = "";
     for (const struct figure *f = figures; f < figures + TS_COUNT(figures); f++) {
-        if (strcasecmp(word, f->name) == 0)
+        if (ts_ascii_is(word, f->name))
             return read_value(f->name, value, f->unit, (double *)((char *)model + f->offset));
         size_t used = strlen(names);
         snprintf(names + used, sizeof names - used, "%s%s", used ? ", " : "", f->name);
@@ -163,13 +165,13 @@ static ts_status read_figure(char *word, ts_sim_model *model)
 static ts_status read_name(const char *word, ts_sim_model *out)
 {
     for (const ts_sim_model *model = models; model < models + TS_COUNT(models); model++) {
-        size_t length = strlen(model->name);
-        if (strncasecmp(word, model->name, length) != 0 || !strchr("xX", word[length]))
+        const char *rest = ts_ascii_after(word, model->name);
+        if (!rest || !strchr("xX", *rest))
             continue;
         *out = *model;
         double count = model->count;
-        if (word[length])
-            TS_TRY(read_value("the count", word + length + 1, DEVICES, &count));
+        if (*rest)
+            TS_TRY(read_value("the count", rest + 1, DEVICES, &count));
         out->count = (int)count;
         return TS_OK;
     }
