@@ -79,6 +79,7 @@ include mk/wheel.mk
 include mk/lint.mk
 include mk/bench.mk
 include mk/failures.mk
+include mk/fuzz.mk
 include mk/gpu.mk
 
 # Objects with rules of their own wait for the set-up too.
