@@ -7,6 +7,10 @@
 #include "device/cpu/onednn.h"
 #include "ops/conv/cpu.h"
 
+/* To choose and compile a kernel, oneDNN may take 2 KiB for each pixel of a row, outside any
+ * budget. */
+#define LONGEST_ROW (1 << 16)
+
 enum {
     IMAGE,
     MAP,
@@ -196,6 +200,9 @@ static ts_status find(ts_device *device, const ts_conv_problem *problem, ts_conv
 ts_status ts_conv_onednn_workspace(ts_device *device, const ts_conv_problem *problem,
                                    ts_conv_product product, int64_t *bytes)
 {
+    *bytes = TS_WORKSPACE_REFUSED;
+    if ((product == TS_CONV_MAP ? problem->map : problem->image)[2] > LONGEST_ROW)
+        return TS_OK;
     kernel *k;
     TS_TRY(find(device, problem, product, &k));
     /* Once a fast kernel's scratch memory would pass 1 GiB, oneDNN silently takes its reference
