@@ -74,8 +74,8 @@ static ts_status check_name(const char *name)
     if (!name || strnlen(name, TS_MAX_NAME_BYTES) < TS_MAX_NAME_BYTES)
         return TS_OK;
     return ts_fail(TS_ERR_ARGUMENT,
-                   "the name that starts \"%.24s\" is too long; use at most %d bytes", name,
-                   TS_MAX_NAME_BYTES - 1);
+                   "the name that starts \"%.24s\" has %zu bytes; use at most %d bytes", name,
+                   strlen(name), TS_MAX_NAME_BYTES - 1);
 }
 
 static void set_name(ts_layer *layer, ts_value value, const char *name)

@@ -3,13 +3,15 @@
 #include <string.h>
 
 #include "core/alloc.h"
-#include "core/integer.h"
 #include "core/text.h"
+#include "tensor/tensor.h"
 
 static ts_status append(ts_dag *graph, const ts_vertex *vertex, int64_t *out)
 {
     if (graph->count == TS_MAX_VALUES)
-        return ts_fail(TS_ERR_ARGUMENT, "a graph holds at most %d values; split it", TS_MAX_VALUES);
+        return ts_fail(TS_ERR_ARGUMENT,
+                       "the graph's layers come to more than %d operations; split it",
+                       TS_MAX_VALUES);
     TS_TRY(ts_reserve(&graph->vertices, &graph->capacity, graph->count + 1, sizeof *vertex));
     *out = graph->count++;
     ts_vertex *added = &graph->vertices[*out];
@@ -42,11 +44,9 @@ ts_status ts_dag_apply(ts_dag *graph, const ts_op *op, const void *parameters,
     }
     TS_TRY(op->infer(&vertex.node));
     vertex.node.output = ts_shape_of(vertex.node.output.rank, vertex.node.output.size);
-    for (int axis = 0; axis < vertex.node.output.rank; axis++)
-        if (vertex.node.output.size[axis] > TS_MAX_ELEMENTS ||
-            ts_shape_volume(&vertex.node.output) > TS_MAX_ELEMENTS)
-            return ts_fail(TS_ERR_ARGUMENT, "the result, %s, is past the limit of 2^48 elements",
-                           ts_shape_label(&vertex.node.output).text);
+    if (ts_shape_is_too_large(&vertex.node.output))
+        return ts_fail(TS_ERR_ARGUMENT, "the result, %s, is past the limit of 2^48 elements",
+                       ts_shape_label(&vertex.node.output).text);
     return append(graph, &vertex, out);
 }
 

@@ -2,6 +2,9 @@
 
 #include "core/integer.h"
 
+/* In all values. The planner adds up their bytes and those of their gradients. */
+#define MOST_ELEMENTS ((int64_t)1 << 56)
+
 bool ts_flow_is_result(const ts_flow *flow, int64_t tensor)
 {
     return flow->operands[tensor] >= 0 && flow->request->operands[flow->operands[tensor]].is_result;
@@ -46,6 +49,17 @@ ts_dtype ts_flow_dtype(const ts_flow *flow, int64_t tensor)
     if (ts_is_gradient(tensor) || !node->op)
         return TS_FLOAT32;
     return ts_operand_dtype(node, TS_OUTPUT, false, flow->request->precision);
+}
+
+static ts_status check_size(const ts_dag *graph)
+{
+    int64_t elements = 0;
+    for (int64_t v = 0; v < graph->count && elements <= MOST_ELEMENTS; v++)
+        elements += ts_shape_volume(&graph->vertices[v].node.output);
+    if (elements > MOST_ELEMENTS)
+        return ts_fail(TS_ERR_ARGUMENT, "the graph's values together are past the limit of 2^56 "
+                                        "elements; use smaller inputs, or split the graph");
+    return TS_OK;
 }
 
 static void trace_uses(ts_flow *flow)
@@ -224,6 +238,7 @@ ts_status ts_flow_trace(const ts_request *request, const ts_machine *machine, ts
     for (int64_t i = 0; request->checkpoint && i < request->checkpoint->roots.count; i++)
         out->values[request->checkpoint->roots.at[i].value].whole = true;
 
+    TS_TRY(check_size(request->graph));
     trace_uses(out);
     TS_TRY(trace_gradients(out));
     ts_flow_trace_spreads(out);

@@ -35,6 +35,8 @@ ts_status ts_file_cannot_write(int error)
         remedy = "make its folder first";
     else if (error == EACCES || error == EPERM)
         remedy = "get permission to write it and its folder, or choose another path";
+    else if (error == ENAMETOOLONG)
+        remedy = "keep the path within 4095 bytes, and each name on it within 255";
     else if (error == ENOSPC || error == EDQUOT)
         remedy = "free some space, or write to another disk";
     return ts_fail(TS_ERR_FILE, "cannot be written: %s; %s", strerror(error), remedy);

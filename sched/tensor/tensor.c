@@ -130,7 +130,7 @@ ts_status ts_tensor_read_part(const char *name, const ts_tensor *theirs, ts_tens
                  ts_saturating_mul(llabs(*stride), held.shape[axis]) > LARGEST_SPAN)
             return ts_fail(TS_ERR_ARGUMENT,
                            "%s has a stride of %" PRId64 " on axis %d, which no memory holds; "
-                           "give strides in elements",
+                           "give strides in elements, and keep an axis within 2^56 of them",
                            name, *stride, axis);
     }
     return TS_OK;
