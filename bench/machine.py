@@ -14,7 +14,7 @@ from pathlib import Path
 import torch
 
 from bench.workload import Settings, Workload
-from tilespill.lowlevel import library
+from tilespill._native import library
 
 
 def configure(workload: Workload, settings: Settings) -> None:

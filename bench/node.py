@@ -109,7 +109,7 @@ class _Rank:
         if job.way == "loader":
             # The end of an epoch, so that nothing is gathered outside the timed part.
             first = max(len(self.loader) - job.batches, 0)
-            self.loader.set_epoch(int(self.rng.integers(2**62)), first)
+            self.loader.set_epoch(int(self.rng.integers(2**62)), first_batch=first)
             yield from self.loader
         else:
             chosen = self.rng.integers(len(self.windows), size=(job.batches, job.batch_size))

@@ -15,7 +15,8 @@ from typing import Any
 
 from bench.scaling.cases import Case
 from bench.scaling.trials import Setup, Trial
-from tilespill.lowlevel import Ranks, library
+from tilespill._native import library
+from tilespill.lowlevel import Ranks
 
 START_SECONDS = 120
 

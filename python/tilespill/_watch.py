@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from tilespill import lowlevel
 from tilespill.errors import ArgumentError
-from tilespill.lowlevel import abi
-from tilespill.lowlevel.context import idle_contexts
+from tilespill._native import abi
+from tilespill.lowlevel._context import idle_contexts
 
 if TYPE_CHECKING:
     from tilespill._torch.survivors import Survivors

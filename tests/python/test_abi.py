@@ -9,7 +9,8 @@ import subprocess
 
 import pytest
 
-from tilespill.lowlevel import Summary, abi, library
+from tilespill._native import abi, library
+from tilespill.lowlevel import Summary
 
 STRUCTS = {
     "ts_tensor": abi.Tensor,

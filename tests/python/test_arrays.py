@@ -8,15 +8,15 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tilespill import ArgumentError
+from tilespill._native import abi
+from tilespill.lowlevel._tensor import describe as describe_array
 from tilespill.lowlevel import (
     Context,
     ConvOptions,
     Placeholder,
-    abi,
     conv_backward,
     conv_forward,
     conv_output_shape,
-    tensor,
 )
 
 
@@ -57,7 +57,7 @@ def test_any_view_is_read_where_it_lies(view, context):
     conv_forward(context, x, W, output=y)
 
     np.testing.assert_array_equal(y, naive(x, W))
-    assert tensor.describe("x", x).data == x.ctypes.data
+    assert describe_array("x", x).data == x.ctypes.data
 
 
 def test_a_strided_result_leaves_its_gaps_alone(context):
@@ -164,7 +164,7 @@ def test_a_cuda_tensor_names_its_gpu_and_has_its_own_address():
             stride=lambda: (35, 1, 5),
             is_neg=lambda: False,
         )
-        return tensor.describe("input", x)
+        return describe_array("input", x)
 
     seen, other = describe(0x7F0000000100), describe(0x7F0000000200)
 

@@ -15,7 +15,8 @@ from bench.scaling.cases import Case
 from bench.scaling.results import Curve, Results, Target
 from tilespill import lowlevel
 from tilespill.errors import ArgumentError
-from tilespill.lowlevel import Context, Part, Ranks, library
+from tilespill._native import library
+from tilespill.lowlevel import Context, Part, Ranks
 
 
 def test_efficiency_and_verdicts(tmp_path):

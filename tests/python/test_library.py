@@ -45,7 +45,7 @@ def test_a_wheels_own_library_comes_before_the_checkouts(checkout):
     for folder in (checkout / "build", own):
         folder.symlink_to(LIBRARY.parent)
 
-    found = run(checkout, "from tilespill.lowlevel.library import locate; print(locate())").stdout
+    found = run(checkout, "from tilespill._native.library import locate; print(locate())").stdout
 
     assert Path(found).parent == own
 

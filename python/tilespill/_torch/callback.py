@@ -33,9 +33,9 @@ def custom_op(geometry: Geometry, function: Callable[[], TileFunction]) -> Custo
     rule = Rule(
         geometry.shape,
         [[None if axis is None else Need(axis) for axis in axes] for axes in geometry.axes],
-        geometry.uncut,
-        geometry.flops_per_element,
-        geometry.outside_bytes_per_element,
+        uncut=geometry.uncut,
+        flops_per_element=geometry.flops_per_element,
+        outside_bytes_per_element=geometry.outside_bytes_per_element,
     )
 
     def operands(tile: Tile) -> list[torch.Tensor]:

@@ -13,7 +13,7 @@ from tilespill._torch.rules.admission import check_exact, check_operand
 from tilespill._torch.session import default_session
 from tilespill._torch.slices import Sliced
 from tilespill.errors import ArgumentError
-from tilespill.lowlevel.abi import MAX_CUSTOM_INPUTS
+from tilespill._native.abi import MAX_CUSTOM_INPUTS
 
 MOST_TENSORS = MAX_CUSTOM_INPUTS - 1
 

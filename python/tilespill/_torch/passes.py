@@ -225,7 +225,7 @@ def _as_float(layout: Layout) -> Layout:
 def _placeholder(layout: Layout) -> lowlevel.Placeholder:
     dtype = str(_as_float(layout).dtype).removeprefix("torch.")
     channels_last = len(layout.shape) > 2 and layout.strides[1] == 1
-    return lowlevel.Placeholder(layout.shape, dtype, channels_last)
+    return lowlevel.Placeholder(layout.shape, dtype, channels_last=channels_last)
 
 
 def _reached_by(order: Sequence[Node], roots: Sequence[Node], leaves: Sequence[Node]) -> list[int]:

@@ -22,7 +22,7 @@ class Report:
         self.fits = False
 
     def add_pass(self, title: str, context: lowlevel.Context) -> None:
-        self._passes.append((title, context.report_json()))
+        self._passes.append((title, context._report_json()))
 
     def add_untiled(self, operation: str, reason: str, size: int) -> None:
         new = {"operation": operation, "reason": reason, "calls": 0, "bytes": 0}

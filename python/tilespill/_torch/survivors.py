@@ -104,7 +104,7 @@ def _finding(token: Token, age: int) -> Finding:
         *(part for caller in callers for part in _quoted("  called from ", caller)),
         f"{cure} Do not detach the loss that you call backward() on: that ends the learning.",
     ]
-    return Finding("graph", str(line), "\n".join(parts))
+    return Finding(kind="graph", name=str(line), message="\n".join(parts))
 
 
 def _quoted(lead: str, line: Line) -> list[str]:

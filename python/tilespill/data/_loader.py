@@ -11,7 +11,8 @@ import torch
 from tilespill.data._prefetcher import Prefetcher
 from tilespill.data._windows import Excerpts, Rows, Windows, has_plain_items
 from tilespill.errors import ArgumentError
-from tilespill.lowlevel import abi
+from tilespill._native import abi
+from tilespill._native.arguments import integer
 
 
 class Loader:
@@ -53,15 +54,15 @@ class Loader:
         self.dataset, self.batch_size = dataset, batch_size
         self.rank, self.ranks = _place(rank, ranks)
         options = abi.LoaderOptions(
-            batch_size=abi.integer("batch_size", batch_size, least=1),
+            batch_size=integer("batch_size", batch_size, least=1),
             shuffle=bool(shuffle),
             seed=operator.index(seed) % 2**64,
-            rank=abi.integer("rank", self.rank, least=0),
-            ranks=abi.integer("ranks", self.ranks, least=1),
+            rank=integer("rank", self.rank, least=0),
+            ranks=integer("ranks", self.ranks, least=1),
             drop_last=bool(drop_last),
             uneven=bool(uneven),
-            prefetch=abi.integer("prefetch", prefetch, least=1),
-            threads=0 if threads is None else abi.integer("threads", threads, least=1),
+            prefetch=integer("prefetch", prefetch, least=1),
+            threads=0 if threads is None else integer("threads", threads, least=1),
         )
         self._prefetcher = Prefetcher(dataset, options, _device(device), host_memory)
         self._with_indices = indices
@@ -77,9 +78,9 @@ class Loader:
         """False on the CPU, and where the system has refused."""
         return bool(self._prefetcher.info.pinned)
 
-    def set_epoch(self, epoch: int, first_batch: int = 0) -> None:
+    def set_epoch(self, epoch: int, *, first_batch: int = 0) -> None:
         """Says where the next `for` starts, as after a checkpoint."""
-        self._next = abi.integer("epoch", epoch, least=0), abi.integer("first_batch", first_batch)
+        self._next = integer("epoch", epoch, least=0), integer("first_batch", first_batch)
 
     def __len__(self) -> int:
         return int(self._prefetcher.info.batches)

@@ -9,8 +9,8 @@ import numpy as np
 
 from tilespill.data._memory import Array, array_at, dtype_of, when_dropped
 from tilespill.errors import FileError
-from tilespill.lowlevel import abi
-from tilespill.lowlevel.library import check, load
+from tilespill._native import abi
+from tilespill._native.library import check, load
 
 Path: TypeAlias = str | os.PathLike[str]
 

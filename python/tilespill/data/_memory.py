@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tilespill.lowlevel import abi
+from tilespill._native import abi
 
 Array: TypeAlias = NDArray[Any]
 

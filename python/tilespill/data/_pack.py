@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike, DTypeLike
 from tilespill.data._mapped import Path
 from tilespill.data._store import Store
 from tilespill.errors import ArgumentError, RankError
-from tilespill.lowlevel import abi
-from tilespill.lowlevel.library import check, load
-from tilespill.lowlevel.options import positive
-from tilespill.lowlevel.tensor import describe
+from tilespill._native import abi
+from tilespill._native.arguments import integer, positive
+from tilespill._native.library import check, load
+from tilespill.lowlevel._tensor import describe
 
 _WAIT_SECONDS = 0.2  # In C at a time, where Ctrl-C is not heard.
 
@@ -58,7 +58,7 @@ def pack(
 
 def _begin(folder: Path, axis: int, timeout_s: float, handle: ctypes.c_void_p) -> None:
     deadline = time.monotonic() + positive("timeout_s", timeout_s)
-    options = abi.PackOptions(axis=abi.integer("axis", axis), timeout_s=_WAIT_SECONDS)
+    options = abi.PackOptions(axis=integer("axis", axis), timeout_s=_WAIT_SECONDS)
     with contextlib.suppress(OSError):  # The library will say what is wrong.
         os.makedirs(os.path.dirname(os.path.abspath(folder)), exist_ok=True)
     begin = load().ts_pack_begin

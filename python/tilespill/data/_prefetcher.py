@@ -11,8 +11,9 @@ import torch
 from tilespill.data._memory import array_at, when_dropped
 from tilespill.data._windows import Excerpts
 from tilespill.errors import DeviceError
-from tilespill.lowlevel import Context, abi
-from tilespill.lowlevel.library import check, load
+from tilespill._native import abi
+from tilespill.lowlevel import Context
+from tilespill._native.library import check, load
 
 _COPIES_IN_FLIGHT = 2
 
@@ -40,7 +41,7 @@ class Prefetcher:
         self._dropped: deque[int] = deque()  # Slots; any thread may add one, at any time.
         self._in_flight: deque[tuple[Any, int]] = deque()  # Slots, after their copies' events.
         context = _context(device, host_memory)
-        context.call("ts_loader_create", dataset._handle, options, self._handle)
+        context._call("ts_loader_create", dataset._handle, options, self._handle)
         when_dropped(self, _destroy, os.getpid(), self._handle, context, self._in_flight)
         self.info = abi.LoaderInfo()
         check(load().ts_loader_describe(self._handle, self.info))

@@ -13,8 +13,9 @@ from tilespill.data._mapped import Mapped
 from tilespill.data._memory import when_dropped
 from tilespill.data._store import Store, position
 from tilespill.errors import ArgumentError
-from tilespill.lowlevel import abi
-from tilespill.lowlevel.library import check, load
+from tilespill._native import abi
+from tilespill._native.arguments import integer
+from tilespill._native.library import check, load
 
 Source: TypeAlias = Store | SharedArray
 
@@ -100,8 +101,8 @@ class Windows(Excerpts):
         labels: Source | None = None,
         label_at: int | None = -1,
     ) -> None:
-        self.length = abi.integer("length", length, least=1)
-        self.stride = abi.integer("stride", stride, least=1)
+        self.length = integer("length", length, least=1)
+        self.stride = integer("stride", stride, least=1)
         if label_at is not None and not -length <= operator.index(label_at) < length:
             raise ArgumentError(
                 f"label_at is {label_at}; give {-length} to {length - 1}, or None for all frames"

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from tilespill.errors import ArgumentError
-from tilespill.lowlevel import PairsOptions, abi
+from tilespill._native import abi
+from tilespill.lowlevel import PairsOptions
 
 PerAxis: TypeAlias = int | Iterable[int]
 Kind: TypeAlias = Literal["submanifold", "strided", "transposed"]

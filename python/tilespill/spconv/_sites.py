@@ -7,7 +7,8 @@ import torch
 
 from tilespill._torch import engine
 from tilespill.errors import ArgumentError
-from tilespill.lowlevel import Context, Pairs, Voxels, abi
+from tilespill._native import abi
+from tilespill.lowlevel import Context, Pairs, Voxels
 from tilespill.spconv._arguments import Window, widened
 from tilespill.spconv._uncompiled import uncompiled
 

@@ -24,14 +24,14 @@ from tilespill.spconv import v1
 @pytest.fixture
 def built(monkeypatch):
     """The names of the library's voxels and pairs, as each is built from nothing."""
-    names, call = [], lowlevel.Context.call
+    names, call = [], lowlevel.Context._call
 
     def spy(context, name, *arguments):
         if name in ("ts_voxels_create", "ts_pairs_create"):
             names.append(name.split("_")[1])
         return call(context, name, *arguments)
 
-    monkeypatch.setattr(lowlevel.Context, "call", spy)
+    monkeypatch.setattr(lowlevel.Context, "_call", spy)
     return names
 
 

@@ -88,7 +88,7 @@ def test_a_context_that_is_busy_or_closed_does_not_hold_up_a_step():
     closed.close()
     results = []
     other = threading.Thread(target=lambda: results.append(found(lambda _: None, 1)))
-    with busy.borrow():
+    with busy._borrow():
         other.start()
         other.join(60)
         results.append(found(lambda _: None, 1))

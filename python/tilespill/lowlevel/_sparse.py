@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from tilespill.lowlevel import abi
-from tilespill.lowlevel.context import Context
-from tilespill.lowlevel.handle import Owner
-from tilespill.lowlevel.library import check, load
-from tilespill.lowlevel.options import PerAxis, choice, integers, per_axis, positive
-from tilespill.lowlevel.tensor import Array, describe_operands
+from tilespill._native import abi
+from tilespill._native.arguments import PerAxis, choice, integer, integers, per_axis, positive
+from tilespill.lowlevel._context import Context
+from tilespill._native.handle import Owner
+from tilespill._native.library import check, load
+from tilespill.lowlevel._tensor import Array, describe_operands
 
 _KINDS = {kind.name.removeprefix("PAIRS_").lower(): kind for kind in abi.PairsKind}
 _REDUCTIONS = {way.name.removeprefix("VOXEL_").lower(): way for way in abi.VoxelReduction}
@@ -32,7 +32,7 @@ class PairsOptions:
     planned_outputs: int = 0  # These two are for a `plan_only` context.
     planned_pairs: int = 0
 
-    def to_c(self, axes: int) -> abi.PairsOptions:
+    def _to_c(self, axes: int) -> abi.PairsOptions:
         return abi.PairsOptions(
             kind=choice("kind", self.kind, _KINDS),
             kernel=integers("kernel", self.kernel, axes, least=1),
@@ -41,8 +41,8 @@ class PairsOptions:
             dilation=integers("dilation", self.dilation, axes, least=1),
             output_extent=integers("output_extent", self.output_extent, axes, least=0),
             forward_only=bool(self.forward_only),
-            planned_outputs=abi.integer("planned_outputs", self.planned_outputs, least=0),
-            planned_pairs=abi.integer("planned_pairs", self.planned_pairs, least=0),
+            planned_outputs=integer("planned_outputs", self.planned_outputs, least=0),
+            planned_pairs=integer("planned_pairs", self.planned_pairs, least=0),
         )
 
 
@@ -84,7 +84,7 @@ class Voxels(_Index):
         options = abi.VoxelsOptions()
         if axes := _axes(tensor, other_columns=1):
             options.extent = integers("extent", extent, axes, least=0)
-        context.call("ts_voxels_create", options, tensor, self._handle)
+        context._call("ts_voxels_create", options, tensor, self._handle)
         self._describe()
 
     @classmethod
@@ -107,21 +107,21 @@ class Voxels(_Index):
             options.origin = tuple(per_axis("origin", origin, axes))
             options.extent = integers("extent", extent, axes, least=0)
         voxels = cls._blank()
-        context.call("ts_voxels_from_points", options, *tensors, voxels._handle)
+        context._call("ts_voxels_from_points", options, *tensors, voxels._handle)
         voxels._describe()
         return voxels
 
     def coordinates(self, context: Context, *, output: Array) -> None:
         """Overwrites `output`, [voxels, 1 + axes], which is int32 or int64."""
         tensors = describe_operands({}, {"output": output})
-        with self.borrow() as voxels:
-            context.call("ts_voxels_coordinates", voxels, *tensors)
+        with self._borrow() as voxels:
+            context._call("ts_voxels_coordinates", voxels, *tensors)
 
     def point_map(self, context: Context, *, output: Array) -> None:
         """Overwrites `output`, [points], with the row of each point's voxel."""
         tensors = describe_operands({}, {"output": output})
-        with self.borrow() as voxels:
-            context.call("ts_voxels_point_map", voxels, *tensors)
+        with self._borrow() as voxels:
+            context._call("ts_voxels_point_map", voxels, *tensors)
 
     def reduce(
         self,
@@ -134,8 +134,8 @@ class Voxels(_Index):
         """Turns the points' `features`, [points, channels], into `output`, [voxels, channels]."""
         way = choice("reduction", reduction, _REDUCTIONS)
         tensors = describe_operands({"features": features}, {"output": output})
-        with self.borrow() as voxels:
-            context.call("ts_voxels_reduce", voxels, way, *tensors)
+        with self._borrow() as voxels:
+            context._call("ts_voxels_reduce", voxels, way, *tensors)
 
     def _describe(self) -> None:
         info = abi.VoxelsInfo()
@@ -155,18 +155,18 @@ class Pairs(_Index):
     count: int  # Those of the centre offset included.
     bytes: int  # That they hold, beside their voxels.
 
-    def __init__(self, context: Context, inputs: Voxels, options: PairsOptions) -> None:
+    def __init__(self, context: Context, voxels: Voxels, options: PairsOptions) -> None:
         super().__init__()
-        if not isinstance(inputs, Voxels):
-            raise TypeError(f"inputs is a {type(inputs).__name__}, not Voxels")
-        with inputs.borrow() as voxels:
-            context.call("ts_pairs_create", options.to_c(inputs.axes), voxels, self._handle)
+        if not isinstance(voxels, Voxels):
+            raise TypeError(f"voxels is a {type(voxels).__name__}, not Voxels")
+        with voxels._borrow() as inputs:
+            context._call("ts_pairs_create", options._to_c(voxels.axes), inputs, self._handle)
         self._describe()
 
     def invert(self) -> "Pairs":
         """Those of the inverse convolution, whose outputs are these inputs. They share memory."""
         inverse = Pairs._blank()
-        with self.borrow() as pairs:
+        with self._borrow() as pairs:
             check(load().ts_pairs_invert(pairs, inverse._handle))
         inverse._describe()
         return inverse
@@ -174,7 +174,7 @@ class Pairs(_Index):
     def output_voxels(self) -> Voxels:
         """For the layers that follow."""
         voxels = Voxels._blank()
-        with self.borrow() as pairs:
+        with self._borrow() as pairs:
             check(load().ts_pairs_outputs(pairs, voxels._handle))
         voxels._describe()
         return voxels
@@ -184,8 +184,8 @@ class Pairs(_Index):
     ) -> None:
         """Overwrites `lists`, [2, offsets, inputs], and `counts`, [offsets], in spconv's layout."""
         tensors = describe_operands({}, {"lists": lists, "counts": counts})
-        with self.borrow() as pairs:
-            context.call("ts_pairs_export", pairs, *tensors)
+        with self._borrow() as pairs:
+            context._call("ts_pairs_export", pairs, *tensors)
 
     def _describe(self) -> None:
         info = abi.PairsInfo()

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from tilespill.errors import ArgumentError
-from tilespill.lowlevel import abi
-from tilespill.lowlevel.context import Context
-from tilespill.lowlevel.handle import Owner
-from tilespill.lowlevel.library import check, load
+from tilespill._native import abi
+from tilespill._native.arguments import integer
+from tilespill.lowlevel._context import Context
+from tilespill._native.handle import Owner
+from tilespill._native.library import check, load
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Finding:
     """ts_finding. Only `tilespill.watch` finds graphs, whose name is a "file:line"."""
 
@@ -38,9 +39,9 @@ class Watcher(Owner):
         super().__init__()
         options = abi.WatcherOptions()
         if steps is not None:
-            options.steps = abi.integer("steps", steps, least=abi.WATCH_STEPS, bits=32)
+            options.steps = integer("steps", steps, least=abi.WATCH_STEPS, bits=32)
         if growth_bytes is not None:
-            options.growth_bytes = abi.integer("growth_bytes", growth_bytes, least=1)
+            options.growth_bytes = integer("growth_bytes", growth_bytes, least=1)
         if limit_fraction is not None:
             if limit_fraction == 0:  # The library would take it for the default.
                 raise ArgumentError("limit_fraction is 0; give a share in (0, 1], such as 0.9")
@@ -49,19 +50,19 @@ class Watcher(Owner):
 
     def add_context(self, context: Context) -> None:
         """Adds what its ledger holds now to this step."""
-        with self.borrow() as handle, context.borrow() as theirs:
+        with self._borrow() as handle, context._borrow() as theirs:
             check(load().ts_watcher_add_context(handle, theirs))
 
     def add_bytes(self, name: str, size: int, limit: int = 0) -> None:
         """Adds memory of your own to this step. `limit` is the most that there can be."""
-        figures = abi.integer("size", size, least=0), abi.integer("limit", limit, least=0)
-        with self.borrow() as handle:
+        figures = integer("size", size, least=0), integer("limit", limit, least=0)
+        with self._borrow() as handle:
             check(load().ts_watcher_add_bytes(handle, name.encode(), *figures))
 
     def step(self) -> list[Finding]:
         """Ends the step, and returns its new findings."""
         count = ctypes.c_int32()
-        with self.borrow() as handle:
+        with self._borrow() as handle:
             check(load().ts_watcher_step(handle, count))
             return [_finding(handle, index) for index in range(count.value)]
 
@@ -70,10 +71,10 @@ def _finding(watch: ctypes.c_void_p, index: int) -> Finding:
     found = abi.Finding()
     check(load().ts_watcher_finding(watch, index, found))
     return Finding(
-        "limit" if found.kind == abi.FindingKind.FINDING_LIMIT else "growth",
-        found.name.decode(),
-        found.message.decode(),
-        found.bytes,
-        found.bytes_per_step,
-        None if found.steps_left < 0 else found.steps_left,
+        kind="limit" if found.kind == abi.FindingKind.FINDING_LIMIT else "growth",
+        name=found.name.decode(),
+        message=found.message.decode(),
+        bytes=found.bytes,
+        bytes_per_step=found.bytes_per_step,
+        steps_left=None if found.steps_left < 0 else found.steps_left,
     )

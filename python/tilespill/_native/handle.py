@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import ClassVar, TypeVar
 
 from tilespill.errors import ArgumentError
-from tilespill.lowlevel.library import load
+from tilespill._native.library import load
 
 _Self = TypeVar("_Self", bound="Owner")
 
@@ -40,7 +40,7 @@ class Owner:
                 getattr(load(), f"ts_{self._noun}_destroy")(handle)
 
     @contextmanager
-    def borrow(self) -> Iterator[ctypes.c_void_p]:
+    def _borrow(self) -> Iterator[ctypes.c_void_p]:
         """The C pointer, for one call. Other threads wait, and the call's callbacks are refused."""
         with self._turn():
             self._check_open()

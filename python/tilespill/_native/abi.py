@@ -1,13 +1,10 @@
 """The declarations of include/tilespill, in ctypes. A test compares them with the compiler's."""
 
 import ctypes
-import operator
 from ctypes import CFUNCTYPE, POINTER, c_char_p, c_double, c_int, c_int32, c_int64, c_uint64
 from ctypes import c_void_p as pointer
 from enum import IntEnum
 from typing import Any
-
-from tilespill.errors import ArgumentError
 
 VERSION_MAJOR = 0
 MAX_RANK = 8
@@ -560,12 +557,3 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "ts_graph_sparse_max_pool": (*_layer, _value),
     "ts_graph_sparse_average_pool": (*_layer, _value),
 }
-
-
-def integer(name: str, value: int, *, least: int | None = None, bits: int = 64) -> int:
-    """Checks a value for a signed field, which ctypes would wrap around without a word."""
-    value, most = operator.index(value), 2 ** (bits - 1) - 1
-    least = -most - 1 if least is None else least
-    if not least <= value <= most:
-        raise ArgumentError(f"{name} is {value}, but must be from {least} to 2^{bits - 1} - 1")
-    return value

@@ -10,8 +10,9 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from tilespill.errors import ArgumentError
-from tilespill.lowlevel import abi
-from tilespill.lowlevel.callbacks import (
+from tilespill._native import abi
+from tilespill._native.arguments import choice, integer
+from tilespill._native.callbacks import (
     Allocate,
     Callbacks,
     CurrentStream,
@@ -19,16 +20,15 @@ from tilespill.lowlevel.callbacks import (
     Progress,
     Release,
 )
-from tilespill.lowlevel.handle import Owner
-from tilespill.lowlevel.library import check, load
-from tilespill.lowlevel.options import choice
-from tilespill.lowlevel.ranks import Ranks
+from tilespill._native.handle import Owner
+from tilespill._native.library import check, load
+from tilespill.lowlevel._ranks import Ranks
 
 _FORMATS = {form.name.removeprefix("FORMAT_").lower(): form for form in abi.Format}
 _contexts: "weakref.WeakValueDictionary[int, Context]" = weakref.WeakValueDictionary()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Summary:
     """The latest successful call in numbers: ts_report."""
 
@@ -94,7 +94,7 @@ class Context(Owner):
             devices=None if devices is None else os.fsencode(devices),
             device_budget=_budget("device_memory", device_memory),
             host_budget=_budget("host_memory", host_memory),
-            threads=0 if threads is None else abi.integer("threads", threads, least=1, bits=32),
+            threads=0 if threads is None else integer("threads", threads, least=1, bits=32),
             allow_tf32=bool(allow_tf32),
             deterministic=bool(deterministic),
             plan_only=bool(plan_only),
@@ -108,7 +108,7 @@ class Context(Owner):
             current_stream=self._callbacks.current_stream,
         )
         self._ranks = ranks  # The library only borrows them.
-        with ranks.borrow() if ranks else nullcontext() as handle:
+        with ranks._borrow() if ranks else nullcontext() as handle:
             options.ranks = handle
             check(load().ts_context_create(options, self._handle))
         _contexts[id(self)] = self
@@ -120,20 +120,17 @@ class Context(Owner):
 
     def trim(self, *, device_only: bool = False) -> None:
         """Hands back device memory and, unless `device_only`, host memory and cached plans."""
-        self.call("ts_context_trim", abi.Trim.TRIM_DEVICE if device_only else abi.Trim.TRIM_ALL)
+        self._call("ts_context_trim", abi.Trim.TRIM_DEVICE if device_only else abi.Trim.TRIM_ALL)
 
     def summary(self) -> Summary:
         """The latest successful call in numbers; all zero before the first."""
         report = abi.Report()
-        self.call("ts_report_get", report)
-        return Summary(*(getattr(report, field.name) for field in fields(Summary)))
+        self._call("ts_report_get", report)
+        return Summary(**{field.name: getattr(report, field.name) for field in fields(Summary)})
 
     def report(self) -> dict[str, Any]:
         """The latest successful call in full: devices, tile grids, bytes moved and peaks."""
-        return dict(json.loads(self.report_json()))
-
-    def report_json(self) -> str:
-        return self._format("ts_report_format", abi.Format.FORMAT_JSON)
+        return dict(json.loads(self._report_json()))
 
     def report_text(self) -> str:
         return self._format("ts_report_format", abi.Format.FORMAT_TEXT)
@@ -142,7 +139,7 @@ class Context(Owner):
         self, path: str | os.PathLike[str], format: Literal["text", "json", "svg"] = "text"
     ) -> None:
         """As SVG, it is a picture of the tiles of each level, and of memory over time."""
-        self.call("ts_report_save", choice("format", format, _FORMATS), os.fsencode(path))
+        self._call("ts_report_save", choice("format", format, _FORMATS), os.fsencode(path))
 
     def devices(self) -> dict[str, Any]:
         """The devices, their free memory and their budgets."""
@@ -151,17 +148,20 @@ class Context(Owner):
     def devices_text(self) -> str:
         return self._format("ts_devices_format", abi.Format.FORMAT_TEXT)
 
-    def call(self, function: str, *arguments: object) -> None:
+    def _call(self, function: str, *arguments: object) -> None:
         """Calls a function of `abi.FUNCTIONS` that takes the context first."""
-        with self.borrow() as handle:
+        with self._borrow() as handle:
             status = getattr(load(), function)(handle, *arguments)
         check(status)
+
+    def _report_json(self) -> str:
+        return self._format("ts_report_format", abi.Format.FORMAT_JSON)
 
     def _format(self, function: str, form: abi.Format) -> str:
         text = ctypes.c_char_p()
         # The text is only borrowed until the context's next call, which may be another thread's.
         with self._lock:
-            self.call(function, form, text)
+            self._call(function, form, text)
             return (text.value or b"").decode(errors="replace")
 
     @contextmanager
@@ -195,5 +195,5 @@ def _budget(name: str, size: int | str | None) -> abi.Budget:
     if isinstance(size, str):
         check(load().ts_budget_parse(size.encode(), budget))
     elif size is not None:
-        budget.bytes = abi.integer(name, size, least=1)
+        budget.bytes = integer(name, size, least=1)
     return budget

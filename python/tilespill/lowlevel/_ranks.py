@@ -5,9 +5,10 @@ import sys
 from pathlib import Path
 
 from tilespill import errors
-from tilespill.lowlevel import abi
-from tilespill.lowlevel.handle import Owner
-from tilespill.lowlevel.library import EXCEPTIONS, check, load, locate
+from tilespill._native import abi
+from tilespill._native.arguments import integer
+from tilespill._native.handle import Owner
+from tilespill._native.library import EXCEPTIONS, check, load, locate
 
 _LONGEST_VERSION = 8192  # MPICH's limit; Open MPI's is 256.
 
@@ -20,7 +21,7 @@ class Ranks(Owner):
     @classmethod
     def threads(cls, count: int) -> list["Ranks"]:
         """One for each thread of this process, for tests and simulation."""
-        count = abi.integer("count", count, bits=32)
+        count = integer("count", count, bits=32)
         handles = (ctypes.c_void_p * min(max(count, 1), abi.MAX_RANKS))()
         check(load().ts_ranks_create_threads(count, handles))
         ends = [cls() for _ in handles]
@@ -62,12 +63,12 @@ class Ranks(Owner):
 
     @property
     def own(self) -> int:
-        with self.borrow() as handle:
+        with self._borrow() as handle:
             return int(load().ts_ranks_own(handle))
 
     @property
     def count(self) -> int:
-        with self.borrow() as handle:
+        with self._borrow() as handle:
             return int(load().ts_ranks_count(handle))
 
 

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from tilespill import errors
-from tilespill.lowlevel import abi
+from tilespill._native import abi
 
 _SONAME = f"libtilespill.so.{abi.VERSION_MAJOR}"
 _PACKAGE = Path(__file__).resolve().parents[1]

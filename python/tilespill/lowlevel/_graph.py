@@ -7,19 +7,11 @@ from ctypes import c_int32, c_int64
 from typing import Literal
 
 from tilespill.errors import ArgumentError
-from tilespill.lowlevel import abi
-from tilespill.lowlevel.custom import CustomOp
-from tilespill.lowlevel.graph_base import GraphBase, Value
-from tilespill.lowlevel.options import (
-    ConvOptions,
-    PerAxis,
-    PoolOptions,
-    choice,
-    integers,
-    per_axis,
-    positive,
-    sizes,
-)
+from tilespill._native import abi
+from tilespill._native.arguments import PerAxis, choice, integer, integers, per_axis, positive, sizes
+from tilespill.lowlevel._custom import CustomOp
+from tilespill.lowlevel._graph_base import GraphBase, Value
+from tilespill.lowlevel._options import ConvOptions, PoolOptions
 
 _CONV_DEFAULTS = ConvOptions()
 _END = 2**63 - 1
@@ -41,7 +33,7 @@ class Graph(GraphBase):
         bias: Value | None = None,
         options: ConvOptions = _CONV_DEFAULTS,
     ) -> Value:
-        return self._add("conv", [input, weight, bias], options.to_c())
+        return self._add("conv", [input, weight, bias], options._to_c())
 
     def deform_conv(
         self,
@@ -53,7 +45,7 @@ class Graph(GraphBase):
         *,
         mask: Value | None = None,
     ) -> Value:
-        return self._add("deform_conv", [input, offset, mask, weight, bias], options.to_c())
+        return self._add("deform_conv", [input, offset, mask, weight, bias], options._to_c())
 
     def sparse_conv(
         self, input: Value, pairs: Value, weight: Value, bias: Value | None = None
@@ -118,10 +110,10 @@ class Graph(GraphBase):
         return self._add("mean", [input], *_reduced_axes(axes), bool(keep_axes))
 
     def max_pool(self, input: Value, options: PoolOptions) -> Value:
-        return self._add("max_pool", [input], options.to_c())
+        return self._add("max_pool", [input], options._to_c())
 
     def average_pool(self, input: Value, options: PoolOptions) -> Value:
-        return self._add("average_pool", [input], options.to_c())
+        return self._add("average_pool", [input], options._to_c())
 
     def global_max_pool(self, input: Value) -> Value:
         return self._add("global_max_pool", [input])
@@ -164,15 +156,15 @@ class Graph(GraphBase):
         return self._add(
             "slice",
             [input],
-            abi.integer("axis", axis, bits=32),
-            abi.integer("begin", begin),
-            _END if end is None else abi.integer("end", end),
-            abi.integer("step", step, least=1),
+            integer("axis", axis, bits=32),
+            integer("begin", begin),
+            _END if end is None else integer("end", end),
+            integer("step", step, least=1),
         )
 
     def concatenate(self, inputs: Sequence[Value], axis: int) -> Value:
         return self._add(
-            "concatenate", [], *self._numbers(inputs), abi.integer("axis", axis, bits=32)
+            "concatenate", [], *self._numbers(inputs), integer("axis", axis, bits=32)
         )
 
     def pad(
@@ -207,7 +199,7 @@ class Graph(GraphBase):
         statistics = [running_mean, running_variance]
         output = self._add("batch_norm", [input, weight, bias, *statistics], options)
         if not frozen:
-            self._statistics.update(value.number for value in statistics if value)
+            self._statistics.update(value._number for value in statistics if value)
         return output
 
     def group_norm(
@@ -219,7 +211,7 @@ class Graph(GraphBase):
         *,
         epsilon: float = 1e-5,
     ) -> Value:
-        groups = abi.integer("groups", groups, least=1)
+        groups = integer("groups", groups, least=1)
         return self._add("group_norm", [input, weight, bias], groups, _norm(epsilon))
 
     def instance_norm(
@@ -242,12 +234,12 @@ class Graph(GraphBase):
         epsilon: float = 1e-5,
     ) -> Value:
         """Over the last `axes` axes."""
-        axes = abi.integer("axes", axes, least=1, bits=32)
+        axes = integer("axes", axes, least=1, bits=32)
         return self._add("layer_norm", [input, weight, bias], axes, _norm(epsilon))
 
     def custom(self, op: CustomOp, inputs: Sequence[Value]) -> Value:
         """An exception in one of the callbacks ends the call that ran it, and is raised from it."""
-        described = op.to_c(self._trap, len(inputs))
+        described = op._to_c(self._trap, len(inputs))
         output = self._add("custom", [], described, *self._numbers(inputs))
         self._custom_ops.append(described)
         return output
@@ -257,7 +249,7 @@ class Graph(GraphBase):
 
 
 def _int32s(name: str, values: Sequence[int]) -> "tuple[CArray[c_int32], int]":
-    entries = [abi.integer(name, value, bits=32) for value in values]
+    entries = [integer(name, value, bits=32) for value in values]
     return (c_int32 * len(entries))(*entries), len(entries)
 
 

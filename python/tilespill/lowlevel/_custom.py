@@ -3,14 +3,14 @@
 import sys
 import traceback
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from tilespill.errors import ArgumentError
-from tilespill.lowlevel import abi
-from tilespill.lowlevel.callbacks import Trap
-from tilespill.lowlevel.library import load
-from tilespill.lowlevel.options import sizes
+from tilespill._native import abi
+from tilespill._native.arguments import integer, sizes
+from tilespill._native.callbacks import Trap
+from tilespill._native.library import load
 
 # The array interfaces have no name for bfloat16, so it is two opaque bytes.
 _TYPE_CODES = {"float32": "f4", "float16": "f2", "bfloat16": "V2"}
@@ -25,6 +25,7 @@ class Need:
     """
 
     output_axis: int
+    _: KW_ONLY
     stride: int = 1
     before: int = 0
     after: int = 0
@@ -36,6 +37,7 @@ class Rule:
 
     shape: Sequence[int]
     needs: Sequence[Sequence[Need | None]] = ()
+    _: KW_ONLY
     uncut: Collection[int] = ()  # Output axes that every tile holds all of.
     flops_per_element: float = 1.0
     outside_bytes_per_element: float = 0.0  # Device memory that a callback takes for itself.
@@ -81,7 +83,7 @@ class View:
         return self._interface
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Tile:
     """A view is None where the pass does not use it. A callback overwrites all of each result."""
 
@@ -103,7 +105,7 @@ class CustomOp:
     backward: Callable[[Tile], object] | None = None  # None: no gradient passes.
     parameters: Collection[int] = ()  # The inputs that many tiles share.
 
-    def to_c(self, trap: Trap, inputs: int) -> abi.CustomOp:
+    def _to_c(self, trap: Trap, inputs: int) -> abi.CustomOp:
         """The result owns the function pointers, and must outlive the graph."""
 
         def succeeds(function: Callable[..., None], *arguments: object) -> bool:
@@ -151,14 +153,14 @@ def _ask_rule(
 def _need(need: Need, rank: int) -> abi.AxisNeed:
     return abi.AxisNeed(
         output_axis=_index("output_axis", need.output_axis, rank),
-        stride=abi.integer("stride", need.stride, least=1),
-        before=abi.integer("before", need.before),
-        after=abi.integer("after", need.after),
+        stride=integer("stride", need.stride, least=1),
+        before=integer("before", need.before),
+        after=integer("after", need.after),
     )
 
 
 def _index(name: str, index: int, count: int) -> int:
-    if not -count <= abi.integer(name, index) < count:
+    if not -count <= integer(name, index) < count:
         raise ArgumentError(f"{name} names number {index}, but there are only {count}")
     return index % count
 
@@ -167,9 +169,16 @@ def _run(callback: Callable[[Tile], object], tile: abi.CustomTile, count: int) -
     parts = [tile.output, tile.output_gradient, *tile.inputs[:count], *tile.input_gradients[:count]]
     views = [View(part) if part.tensor else None for part in parts]
     output, output_gradient, *rest = views
-    inputs, input_gradients = tuple(rest[:count]), tuple(rest[count:])
+    described = Tile(
+        inputs=tuple(rest[:count]),
+        output=output,
+        output_gradient=output_gradient,
+        input_gradients=tuple(rest[count:]),
+        stream=tile.stream,
+        seed=tile.seed,
+    )
     try:
-        callback(Tile(inputs, output, output_gradient, input_gradients, tile.stream, tile.seed))
+        callback(described)
     except BaseException as error:
         # Whatever prints a traceback's variables would read arrays whose memory has gone.
         traceback.clear_frames(error.__traceback__)

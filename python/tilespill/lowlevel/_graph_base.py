@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from typing import Literal, overload
 
 from tilespill.errors import ArgumentError
-from tilespill.lowlevel import abi
-from tilespill.lowlevel.callbacks import Trap
-from tilespill.lowlevel.context import Context
-from tilespill.lowlevel.handle import Owner
-from tilespill.lowlevel.library import check, load
-from tilespill.lowlevel.options import PassOptions
-from tilespill.lowlevel.sparse import Pairs
-from tilespill.lowlevel.tensor import Array, describe, is_writable
+from tilespill._native import abi
+from tilespill._native.callbacks import Trap
+from tilespill.lowlevel._context import Context
+from tilespill._native.handle import Owner
+from tilespill._native.library import check, load
+from tilespill.lowlevel._options import PassOptions
+from tilespill.lowlevel._sparse import Pairs
+from tilespill.lowlevel._tensor import Array, describe, is_writable
 
 _DEFAULTS = PassOptions()
 
@@ -24,8 +24,8 @@ _DEFAULTS = PassOptions()
 class Value:
     """A tensor of one graph: a ts_value."""
 
-    number: int
-    origin: object = field(repr=False)  # Tells graphs apart without keeping one alive.
+    _number: int
+    _origin: object = field(repr=False)  # Tells graphs apart without keeping one alive.
 
 
 class Tape(Owner):
@@ -66,7 +66,7 @@ class GraphBase(Owner):
     def input(self, name: str | None = None) -> Value:
         """A value that the caller supplies with `bind`."""
         value = self._add("input", [], _text(name))
-        self._inputs.add(value.number)
+        self._inputs.add(value._number)
         return value
 
     def parameter(
@@ -80,8 +80,8 @@ class GraphBase(Owner):
         """An input that is bound at once. Without a gradient it is frozen."""
         tensors = _describe(array, gradient, is_input=True)
         value = self._add("parameter", [], _text(name), *tensors)
-        self._inputs.add(value.number)
-        self._note(value.number, array, gradient, keep)
+        self._inputs.add(value._number)
+        self._note(value._number, array, gradient, keep)
         return value
 
     def name(self, value: Value, name: str) -> Value:
@@ -107,7 +107,7 @@ class GraphBase(Owner):
         """
         number = self._number(value)
         tensors = _describe(array, gradient, is_input=number in self._inputs)
-        # This makes no callback, so it does without borrow(), which would double its time.
+        # This makes no callback, so it does without _borrow(), which would double its time.
         with self._lock:
             self._check_idle()
             self._check_open()
@@ -120,7 +120,7 @@ class GraphBase(Owner):
         number = self._number(value)
         if not isinstance(pairs, Pairs | None):
             raise TypeError(f"pairs is a {type(pairs).__name__}, not Pairs")
-        with self.borrow() as graph, pairs.borrow() if pairs else nullcontext() as handle:
+        with self._borrow() as graph, pairs._borrow() if pairs else nullcontext() as handle:
             check(load().ts_graph_bind_pairs(graph, number, handle))
             self._note(number, None, None, keep=False)
 
@@ -134,7 +134,7 @@ class GraphBase(Owner):
     def plan(self, context: Context, options: PassOptions = _DEFAULTS) -> None:
         """Plans the passes for the context's reports, and touches no data."""
         with self._calling_back() as graph:
-            context.call("ts_graph_plan", graph, options.to_c())
+            context._call("ts_graph_plan", graph, options._to_c())
 
     @overload
     def forward(
@@ -154,20 +154,20 @@ class GraphBase(Owner):
             if options.training:
                 self._check_statistics()
             tape = Tape(self._kept_inputs()) if save else None
-            context.call("ts_graph_forward", graph, options.to_c(), tape and tape._handle)
+            context._call("ts_graph_forward", graph, options._to_c(), tape and tape._handle)
         return tape
 
     def backward(self, context: Context, tape: Tape) -> None:
         """Writes the gradients that are bound now, for the inputs that the forward pass had."""
         if not isinstance(tape, Tape):
             raise TypeError(f"tape is a {type(tape).__name__}; forward(save=True) returns a Tape")
-        with self._calling_back() as graph, tape.borrow() as saved:
-            context.call("ts_graph_backward", graph, saved)
+        with self._calling_back() as graph, tape._borrow() as saved:
+            context._call("ts_graph_backward", graph, saved)
 
     def _add(self, layer: str, operands: list[Value | None], *settings: object) -> Value:
         """Calls ts_graph_LAYER."""
         numbers = [abi.VALUE_NONE if each is None else self._number(each) for each in operands]
-        with self.borrow() as graph:
+        with self._borrow() as graph:
             number = getattr(load(), f"ts_graph_{layer}")(graph, *numbers, *settings)
             if number == abi.VALUE_FAILED:
                 check(abi.Status.ERR_ARGUMENT)
@@ -176,13 +176,13 @@ class GraphBase(Owner):
     def _number(self, value: Value) -> int:
         if not isinstance(value, Value):
             raise TypeError(f"a {type(value).__name__} is not a Value; parameter() makes one")
-        if value.origin is not self._origin:
-            raise ArgumentError(f"value {value.number} belongs to another graph")
-        return value.number
+        if value._origin is not self._origin:
+            raise ArgumentError(f"value {value._number} belongs to another graph")
+        return value._number
 
     @contextmanager
     def _calling_back(self) -> Iterator[ctypes.c_void_p]:
-        with self.borrow() as graph, self._trap.propagating():
+        with self._borrow() as graph, self._trap.propagating():
             yield graph
 
     def _note(self, number: int, array: Array | None, gradient: Array | None, keep: bool) -> None:

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
-from tilespill.lowlevel import abi
+from tilespill._native import abi
+from tilespill._native.arguments import integer
 
 Progress: TypeAlias = Callable[[int, int], object]
 Allocate: TypeAlias = Callable[[int, int], int | None]
@@ -97,11 +98,11 @@ class Callbacks:
 
 def _lend(allocate: Allocate, device: int, size: int) -> int | None:
     address = allocate(device, size)
-    return None if address is None else abi.integer("the lent address", address, least=0)
+    return None if address is None else integer("the lent address", address, least=0)
 
 
 def _ask(name: str, callback: Callable[[int], int], device: int) -> int:
-    return abi.integer(f"the result of {name}", callback(device), least=0)
+    return integer(f"the result of {name}", callback(device), least=0)
 
 
 def _pytorchs_stream(ordinal: int) -> int:

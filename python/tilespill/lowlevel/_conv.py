@@ -2,11 +2,11 @@
 
 from ctypes import c_int64
 
-from tilespill.lowlevel import abi
-from tilespill.lowlevel.context import Context
-from tilespill.lowlevel.library import check, load
-from tilespill.lowlevel.options import ConvOptions
-from tilespill.lowlevel.tensor import Array, describe, describe_operands
+from tilespill._native import abi
+from tilespill.lowlevel._context import Context
+from tilespill._native.library import check, load
+from tilespill.lowlevel._options import ConvOptions
+from tilespill.lowlevel._tensor import Array, describe, describe_operands
 
 _DEFAULTS = ConvOptions()
 
@@ -33,7 +33,7 @@ def conv_forward(
     tensors = describe_operands(
         {"input": input, "weight": weight, "bias": bias}, {"output": output}
     )
-    context.call("ts_conv_forward", _to_c(options, tensors[0]), *tensors)
+    context._call("ts_conv_forward", _to_c(options, tensors[0]), *tensors)
 
 
 def conv_backward(
@@ -56,11 +56,11 @@ def conv_backward(
             "bias_gradient": bias_gradient,
         },
     )
-    context.call("ts_conv_backward", _to_c(options, tensors[0]), *tensors)
+    context._call("ts_conv_backward", _to_c(options, tensors[0]), *tensors)
 
 
 def _to_c(options: ConvOptions, input: abi.Tensor | None) -> abi.ConvOptions:
     axes = input.rank - 2 if input else 0
     if not 1 <= axes <= abi.MAX_SPATIAL_AXES:
         return abi.ConvOptions()  # The library refuses such an input, and names its shape.
-    return options.to_c(axes)
+    return options._to_c(axes)

@@ -4,12 +4,13 @@ import functools
 import sys
 from collections.abc import Mapping, Sequence
 from ctypes import c_int64
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Protocol, TypeAlias
 
 from tilespill.errors import ArgumentError
-from tilespill.lowlevel import abi
-from tilespill.lowlevel.library import check, load
+from tilespill._native import abi
+from tilespill._native.arguments import integer
+from tilespill._native.library import check, load
 
 _DTYPES = {dtype.name.lower(): dtype for dtype in abi.Dtype}
 _NUMPY_KINDS = {"f": "float", "i": "int", "u": "uint"}
@@ -31,6 +32,7 @@ class Placeholder:
 
     shape: Sequence[int]
     dtype: str = "float32"
+    _: KW_ONLY
     channels_last: bool = False
 
 
@@ -87,7 +89,7 @@ def _dtype(name: str, type_name: str) -> abi.Dtype:
 
 
 def _dense(name: str, dtype: abi.Dtype, shape: Sequence[int], layout: abi.Layout) -> abi.Tensor:
-    sizes = (c_int64 * len(shape))(*(abi.integer(f"a size of {name}", n, least=0) for n in shape))
+    sizes = (c_int64 * len(shape))(*(integer(f"a size of {name}", n, least=0) for n in shape))
     tensor = abi.Tensor()
     check(load().ts_tensor_describe(None, dtype, len(shape), sizes, layout, tensor))
     return tensor
@@ -110,9 +112,9 @@ def _describe_part(name: str, part: Part, result: bool) -> abi.Tensor:
     tensor = describe(name, part.array, result=result)
     if not 0 <= part.axis < tensor.rank:
         raise ArgumentError(f"{name} is a part along axis {part.axis}, but has {tensor.rank} axes")
-    begin = abi.integer(f"the beginning of {name}", part.begin, least=0)
+    begin = integer(f"the beginning of {name}", part.begin, least=0)
     tensor.part = abi.Part(True, part.axis, begin, begin + tensor.shape[part.axis])
-    tensor.shape[part.axis] = abi.integer(f"the extent of {name}", part.extent, least=0)
+    tensor.shape[part.axis] = integer(f"the extent of {name}", part.extent, least=0)
     return tensor
 
 

@@ -1,0 +1,1 @@
+"""What every caller of libtilespill shares: declarations, loading, handles and callbacks."""
