@@ -10,7 +10,9 @@ import importlib
 from types import ModuleType
 
 from tilespill._api import check, configure, explain, map, report, tile
-from tilespill._watch import MemoryWarning, watch
+from tilespill._comparison import Comparison
+from tilespill._report import Report
+from tilespill._watch import Watch, watch
 from tilespill.errors import (
     ArgumentError,
     CallbackError,
@@ -20,6 +22,7 @@ from tilespill.errors import (
     FileError,
     InternalError,
     LibraryError,
+    MemoryWarning,
     MismatchError,
     OutOfMemoryError,
     RankError,
@@ -30,6 +33,7 @@ __all__ = [
     "ArgumentError",
     "CallbackError",
     "CancelledError",
+    "Comparison",
     "DeviceError",
     "Error",
     "FileError",
@@ -39,7 +43,9 @@ __all__ = [
     "MismatchError",
     "OutOfMemoryError",
     "RankError",
+    "Report",
     "UnsupportedError",
+    "Watch",
     "check",
     "configure",
     "explain",

@@ -1,12 +1,12 @@
-"""The functions at the top of the package. Each imports PyTorch when it is first called."""
+"""The functions at the top of the package. They import PyTorch only when they need it."""
 
 from collections.abc import Callable, Sequence
 from os import PathLike
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
-if TYPE_CHECKING:
-    from tilespill._torch.checking import Comparison
-    from tilespill._torch.report import Report
+from tilespill._comparison import Comparison
+from tilespill._journal import latest_journal
+from tilespill._report import Report
 
 _Model = TypeVar("_Model", bound=Callable[..., Any])
 
@@ -52,14 +52,15 @@ def configure(**options: Any) -> None:
     session.configure(options)
 
 
-def report() -> "Report":
-    """Describes the latest tiled call, with its backward passes so far."""
-    from tilespill._torch import engine
+def report() -> Report:
+    """Describes this thread's latest tiled call, with its backward passes so far.
 
-    return engine.latest
+    A thread that has made none gets the latest of the process.
+    """
+    return Report(latest_journal())
 
 
-def check(model: Callable[..., Any], *example: Any, **options: Any) -> "Comparison":
+def check(model: Callable[..., Any], *example: Any, **options: Any) -> Comparison:
     """Compares tiled with untiled on a small input: outputs, gradients and buffers.
 
     It works on copies, with dropout off, in a budget that forces tiles. It raises MismatchError if
@@ -70,7 +71,7 @@ def check(model: Callable[..., Any], *example: Any, **options: Any) -> "Comparis
     return checking.check(model, example, options)
 
 
-def explain(model: Callable[..., Any], *shapes: Sequence[int] | Any, **options: Any) -> "Report":
+def explain(model: Callable[..., Any], *shapes: Sequence[int] | Any, **options: Any) -> Report:
     """Predicts the memory and the time of a call and its backward pass, without running them.
 
     A shape stands for a tensor of the parameters' type; a meta tensor can give another type. Under

@@ -6,16 +6,12 @@ import warnings
 from typing import TYPE_CHECKING
 
 from tilespill import lowlevel
-from tilespill.errors import ArgumentError
+from tilespill.errors import ArgumentError, MemoryWarning
 from tilespill._native import abi
 from tilespill.lowlevel._context import idle_contexts
 
 if TYPE_CHECKING:
     from tilespill._torch.survivors import Survivors
-
-
-class MemoryWarning(RuntimeWarning):
-    """Memory grows from step to step, or the host's limit is near."""
 
 
 def watch(

@@ -1,5 +1,7 @@
 """One exception for each failing ts_status, and those of the Python side."""
 
+__all__ = ["ArgumentError", "CallbackError", "CancelledError", "DeviceError", "Error", "FileError", "InternalError", "LibraryError", "MemoryWarning", "MismatchError", "OutOfMemoryError", "RankError", "UnsupportedError"]
+
 
 class Error(Exception):
     """The base of tilespill's exceptions."""
@@ -47,3 +49,7 @@ class MismatchError(Error, AssertionError):
 
 class LibraryError(Error, OSError):
     """The shared library is missing, does not load, or has the wrong version."""
+
+
+class MemoryWarning(RuntimeWarning):
+    """Memory grows from step to step, or the host's limit is near."""

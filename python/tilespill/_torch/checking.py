@@ -4,14 +4,15 @@ import copy
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
 from tilespill._torch import engine, gpu, nested, replay, wrapping
-from tilespill._torch.report import Report
+from tilespill._comparison import Comparison, failures
+from tilespill._journal import latest_journal
+from tilespill._report import Report
 from tilespill._torch.session import Session
 from tilespill.errors import ArgumentError, MismatchError, OutOfMemoryError
 
@@ -30,41 +31,6 @@ FIRST_BUDGET_BYTES = 256 << 10
 _DROPOUTS = (F.dropout, F.dropout1d, F.dropout2d, F.dropout3d)
 
 Tensors = dict[str, dict[str, torch.Tensor]]  # By kind, and then by name.
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """Relative L2 errors, by kind ("outputs", "gradients", "buffers") and then by name."""
-
-    errors: dict[str, dict[str, float]]
-    limits: dict[str, float]
-    report: Report  # Of the tiled call.
-    is_smooth: bool  # SiLU stood in for ReLU.
-
-    def failures(self) -> list[str]:
-        limits = self.limits
-        return [k for k, of in self.errors.items() if not all(e <= limits[k] for e in of.values())]
-
-    def __bool__(self) -> bool:
-        return not self.failures()
-
-    def __str__(self) -> str:
-        verdict = "matches" if self else "differs from"
-        lines = [
-            f"In {self.report.to_dict()['tiles']:,} tiles, the module {verdict} its untiled self."
-        ]
-        for kind, errors in self.errors.items():
-            if errors:
-                worst = max(errors, key=errors.__getitem__)
-                lines.append(
-                    f"  {kind:10} the worst of {len(errors)} is {worst}, with an error of "
-                    f"{errors[worst]:.1e}; the limit is {self.limits[kind]:.0e}"
-                )
-        if self.is_smooth:
-            lines.append("SiLU stood in for ReLU, whose choices rounding had changed.")
-        return "\n".join(lines)
-
-    __repr__ = __str__
 
 
 class _Comparable(TorchFunctionMode):
@@ -89,9 +55,10 @@ def check(model: Any, example: tuple[Any, ...], options: Mapping[str, Any]) -> C
         raise ArgumentError("check has no example; give the arguments of one small call")
     comparison = _compare(model, example, options, is_smooth=False)
     # On a small input, one ReLU that rounding flips can outweigh the limit.
-    if comparison.failures() == ["gradients"]:
-        comparison = _compare(model, example, options, is_smooth=True) or comparison
-    if not comparison:
+    if failures(comparison) == ["gradients"]:
+        smooth = _compare(model, example, options, is_smooth=True)
+        comparison = comparison if failures(smooth) else smooth
+    if failures(comparison):
         raise MismatchError(str(comparison))
     return comparison
 
@@ -123,7 +90,8 @@ def _compare(
     ):
         limits = dict.fromkeys(limits, LIMIT_IN_16_BITS)
     errors = {kind: _errors(actual[kind], expected[kind]) for kind in expected}
-    return Comparison(errors, limits, engine.latest, is_smooth)
+    report = Report(latest_journal())
+    return Comparison(errors=errors, limits=limits, report=report, is_smooth=is_smooth)
 
 
 def _module(model: Any) -> torch.nn.Module | None:

@@ -13,11 +13,9 @@ from tilespill._torch.inference import autocast_of
 from tilespill._torch.lazy import Lazy, memory_of
 from tilespill._torch.nodes import FLOATS, Node
 from tilespill._torch.recorder import Recorder
-from tilespill._torch.report import Report
+from tilespill._journal import start_journal
 from tilespill._torch.session import Session, default_session
 from tilespill.errors import ArgumentError, UnsupportedError
-
-latest = Report()
 
 
 def call(
@@ -31,27 +29,26 @@ def call(
     must_tile: bool = False,
 ) -> Any:
     """With `remembers`, a call like one that has fitted before is not recorded."""
-    global latest
     if foreign.current():
         return function(*args, **kwargs)
     session.refresh()
     device = device_of(module, (args, kwargs))
     budget = session.budget_bytes(device)
-    latest = report = Report(budget)
+    journal = start_journal(budget)
     signature = None
     if remembers and not must_tile and session.may_run_untiled(device):
         training = module is not None and module.training
         signature = Signature((args, kwargs), device, training, autocast_of(device))
-        report.need_bytes = session.fitting.need_bytes(signature)
-        if report.need_bytes <= budget:
-            report.fits = True
+        journal.need_bytes = session.fitting.need_bytes(signature)
+        if journal.need_bytes <= budget:
+            journal.fits = True
             if device.type != "cpu":
                 args, kwargs = _each_input((args, kwargs), lambda each: each.to(device))
             return function(*args, **kwargs)
 
-    recorder = Recorder(session, report, device, budget, parameters_of(module), must_tile=must_tile)
+    recorder = Recorder(session, journal, device, budget, parameters_of(module), must_tile=must_tile)
     result = record(recorder, function, args, kwargs)
-    if signature and report.fits:
+    if signature and journal.fits:
         session.fitting.learn(signature, recorder.tally.need_bytes)
     return result
 

@@ -7,7 +7,8 @@ import torch
 
 from tilespill._torch import engine, replay, wrapping
 from tilespill._torch.recorder import Recorder
-from tilespill._torch.report import Report
+from tilespill._journal import Journal
+from tilespill._report import Report
 from tilespill._torch.session import Session
 from tilespill.errors import ArgumentError
 
@@ -24,8 +25,8 @@ def explain(model: Any, shapes: Sequence[Any], options: Mapping[str, Any]) -> Re
 
     device = engine.device_of(module, args)
     budget = session.budget_bytes(device)
-    report = Report(budget, predicted=True)
-    recorder = Recorder(session, report, device, budget, parameters, plan_only=True)
+    journal = Journal(budget, predicted=True)
+    recorder = Recorder(session, journal, device, budget, parameters, plan_only=True)
     # Whatever is small still runs, such as a normalisation's count of batches.
     buffers = [(each, each.clone()) for each in (module.buffers() if module is not None else ())]
     generators = replay.generators(device)
@@ -35,7 +36,7 @@ def explain(model: Any, shapes: Sequence[Any], options: Mapping[str, Any]) -> Re
         replay.set_generators(generators, device)
         for buffer, value in buffers:
             buffer.data.copy_(value)
-    return report
+    return Report(journal)
 
 
 def _stand_in(shape: Any, dtype: torch.dtype) -> Any:

@@ -11,7 +11,7 @@ from tilespill._torch.layout import Layout
 from tilespill._torch.lazy import Family, Lazy, make_real, set_apart
 from tilespill._torch.nodes import Node, ancestry
 from tilespill._torch.passes import Output, Passes, updated_by
-from tilespill._torch.report import Report
+from tilespill._journal import Journal
 from tilespill._torch.session import Session
 
 
@@ -21,13 +21,13 @@ class Flush:
     def __init__(
         self,
         session: Session,
-        report: Report,
+        journal: Journal,
         device: torch.device,
         pending: Sequence[Lazy],
         updates: Sequence[Node],
         returned: Collection[int],
     ) -> None:
-        self._session, self._report, self._device = session, report, device
+        self._session, self._journal, self._device = session, journal, device
         self._families: dict[Family, list[Lazy]] = defaultdict(list)
         for lazy in pending:
             assert lazy._tilespill.family
@@ -56,7 +56,7 @@ class Flush:
         for roots in self._rounds():
             outputs = [Output(node, self._place(node)) for node in roots]
             read = {operand for node in ancestry(roots) for operand in node.operands}
-            passes = Passes(self._session, self._report, self._device, outputs)
+            passes = Passes(self._session, self._journal, self._device, outputs)
             results = passes.plan() if plan_only else passes.run()
             for (node, layout), result in zip(outputs, results, strict=True):
                 if node in read and node.requires_grad:

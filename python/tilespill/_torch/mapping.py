@@ -59,5 +59,5 @@ def _map(fn: Callable[..., Any], dim: int, *tensors: torch.Tensor) -> Any:
 
 
 def _untiled(recorder: Recorder, fn: Callable[..., Any], tensors: Any, reason: str) -> Any:
-    recorder.report.add_untiled("map", reason, max(layout_of(each).bytes for each in tensors))
+    recorder.journal.add_untiled("map", reason, max(layout_of(each).bytes for each in tensors))
     return fn(*tensors)

@@ -11,7 +11,7 @@ from tilespill import lowlevel
 from tilespill._torch.layout import Layout
 from tilespill._torch.nodes import FLOATS, Node
 from tilespill._torch.program import steps_of
-from tilespill._torch.report import Report
+from tilespill._journal import Journal
 from tilespill._torch.session import Session
 from tilespill._torch.simplify import separate_exact_products, simplify
 from tilespill.errors import UnsupportedError
@@ -26,13 +26,13 @@ class Passes:
     """It holds no node, so that the recorded graph is freed as soon as it has been run."""
 
     def __init__(
-        self, session: Session, report: Report, device: torch.device, outputs: Sequence[Output]
+        self, session: Session, journal: Journal, device: torch.device, outputs: Sequence[Output]
     ) -> None:
         roots = [output.node for output in outputs]
         order = simplify(roots)
         tf32 = _choose_tf32(order) if session.runs_on_gpu() else False
         steps, place = steps_of(order, roots)
-        self._session, self._report = session, report
+        self._session, self._journal = session, journal
         self._program = session.program(steps)
         self._context = session.context(device, tf32=tf32)
         self._device = device
@@ -70,7 +70,7 @@ class Passes:
         with self._turn("plan") as context:
             self._bind(self.sources, [_placeholder(each) for each in self._layouts], save=True)
             self._program.graph.plan(context, self._options)
-            self._report.add_pass("planned", context)
+            self._journal.add_pass("planned", context)
         return tuple(
             _empty(layout._replace(device="meta")).requires_grad_(differentiable)
             for layout, differentiable in zip(self._layouts, self._differentiable, strict=True)
@@ -86,7 +86,7 @@ class Passes:
                 self._versions = [version_of(each) for each in sources]
             else:
                 self._program.graph.forward(context, self._options)
-            self._report.add_pass("forward", context)
+            self._journal.add_pass("forward", context)
         return tuple(map(lambda result, layout: result.to(layout.dtype), results, self._layouts))
 
     def constant_outputs(self, results: Sequence[torch.Tensor]) -> list[torch.Tensor]:
@@ -113,7 +113,7 @@ class Passes:
                 for value, layout, seed in zip(self._outputs, self._layouts, seeds, strict=True):
                     graph.bind(value, _placeholder(layout), seed, keep=False)
                 graph.backward(context, tape)
-                self._report.add_pass("backward", context)
+                self._journal.add_pass("backward", context)
         if not torch._C._autograd._get_current_graph_task_keep_graph():
             tape.close()
             self._tape, self._held, self._functions, self._pairs = None, [], {}, []

@@ -17,7 +17,7 @@ from tilespill._torch.layout import Layout
 from tilespill._torch.lazy import Lazy, is_pending, layout_of, memory_of
 from tilespill._torch.nodes import Node
 from tilespill._torch.operands import Operands
-from tilespill._torch.report import Report
+from tilespill._journal import Journal
 from tilespill._torch.rules import Call, Rule, Untileable
 from tilespill._torch.session import Session
 from tilespill._torch.tally import Tally
@@ -38,7 +38,7 @@ class Recorder(TorchFunctionMode):
     def __init__(
         self,
         session: Session,
-        report: Report,
+        journal: Journal,
         device: torch.device,
         budget_bytes: int,
         parameters: Mapping[str, torch.Tensor],
@@ -47,7 +47,7 @@ class Recorder(TorchFunctionMode):
         must_tile: bool = False,
     ) -> None:
         super().__init__()
-        self.session, self.report, self.device = session, report, device
+        self.session, self.journal, self.device = session, journal, device
         self.budget_bytes = budget_bytes
         self.plan_only = plan_only
         self.tally = Tally()
@@ -278,7 +278,7 @@ class Recorder(TorchFunctionMode):
             )
         if any(sizes):
             reason = reason if tensors else "it makes an ordinary tensor"
-            self.report.add_untiled(name, reason, max(sizes))
+            self.journal.add_untiled(name, reason, max(sizes))
         return result
 
     def _count(self, result: torch.Tensor, operands: list[Any]) -> int:
@@ -309,13 +309,13 @@ class Recorder(TorchFunctionMode):
 
     def flush(self, cause: str, reason: str) -> None:
         if size := self._compute(EARLY_SHARE):
-            self.report.add_untiled(cause, reason, size)
+            self.journal.add_untiled(cause, reason, size)
 
     def _compute(self, share: int, returned: Collection[int] = ()) -> int:
         """Computes every lazy tensor that is still held. Gives the bytes of the largest."""
         pending = list(filter(is_pending, self._living()))
         fits = self._may_replay and self.tally.need_bytes * share <= self.budget_bytes
-        self.report.fits = fits
+        self.journal.fits = fits
         operands, self._operands = self._operands, Operands(self._names)
         log, self._log = self._log, deque()
         if not pending and not operands.updates:
@@ -329,7 +329,7 @@ class Recorder(TorchFunctionMode):
                 return 0
             self._may_replay = fits
             work = Flush(
-                self.session, self.report, self.device, pending, operands.updates, returned
+                self.session, self.journal, self.device, pending, operands.updates, returned
             )
             return max(each.bytes for each in work.run(plan_only=self.plan_only))
 
@@ -340,14 +340,14 @@ class Recorder(TorchFunctionMode):
         is_stored = any(is_pending(each) and id(each) not in returned for each in self._living())
         size = self._compute(1, returned)
         if is_stored and size > self._smallest:
-            self.report.add_untiled("a stored tensor", "it outlives the call", size)
+            self.journal.add_untiled("a stored tensor", "it outlives the call", size)
         for output in (each for each in outputs if type(each) is Lazy and not self.plan_only):
-            if self.report.fits:
+            if self.journal.fits:
                 apart.bring(self._living(), self.device)
                 break
-            self.report.add_host_output(layout_of(output))
+            self.journal.add_host_output(layout_of(output).shape, layout_of(output).bytes)
         apart.bring(self._living(), None)
-        self.report.need_bytes = self.tally.need_bytes
+        self.journal.need_bytes = self.tally.need_bytes
 
     def close(self) -> None:
         self._is_open = False

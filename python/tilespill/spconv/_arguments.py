@@ -1,6 +1,5 @@
 """Checks what layers are given, and describes their windows."""
 
-import math
 import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -73,10 +72,6 @@ class Window:
             tuple(per_axis("dilation", dilation, axes, least=1)),
             tuple(per_axis("output_padding", output_padding, axes, least=0)),
         )
-
-    @property
-    def offsets(self) -> int:
-        return math.prod(self.kernel_size)
 
     def output_shape(self, shape: Iterable[int]) -> tuple[int, ...]:
         """An entry is below 1 where the window does not fit."""

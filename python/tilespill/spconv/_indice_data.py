@@ -11,7 +11,7 @@ from tilespill.lowlevel import Pairs
 from tilespill.spconv._arguments import Window
 from tilespill.spconv._sites import Sites
 
-_TUPLE_OF_1X = ("out_indices", "indices", "indice_pairs", "all_pair_counts", "spatial_shape")
+_TUPLE_OF_1X = ("out_indices", "indices", "indice_pairs", "_all_pair_counts", "spatial_shape")
 
 
 class IndiceData:
@@ -21,16 +21,16 @@ class IndiceData:
     """
 
     def __init__(self, inputs: Sites, window: Window, *, forward_only: bool = False) -> None:
-        self.inputs, self.window = inputs, window
-        self._pairs: Pairs | None = inputs.pairs(window, forward_only=forward_only)
-        self.outputs = inputs
+        self._inputs, self._window = inputs, window
+        self._found: Pairs | None = inputs.pairs(window, forward_only=forward_only)
+        self._outputs = inputs
         if not self.is_subm:
             shape = window.output_shape(inputs.shape)
-            self.outputs = Sites.of_outputs(self._pairs, shape, inputs.device)
+            self._outputs = Sites.of_outputs(self._found, shape, inputs.device)
 
     def __getstate__(self) -> dict[str, Any]:
-        kept = {name: getattr(self, name) for name in ("inputs", "window", "outputs")}
-        return kept | {"_pairs": None}
+        kept = {name: getattr(self, name) for name in ("_inputs", "_window", "_outputs")}
+        return kept | {"_found": None}
 
     def __len__(self) -> int:
         return len(_TUPLE_OF_1X)
@@ -41,86 +41,86 @@ class IndiceData:
         return getattr(self, _TUPLE_OF_1X[place])
 
     @property
-    def pairs(self) -> Pairs:
-        if self._pairs is None:
-            self._pairs = self.inputs.pairs(self.window)
-        return self._pairs
+    def _pairs(self) -> Pairs:
+        if self._found is None:
+            self._found = self._inputs.pairs(self._window)
+        return self._found
 
     @cached_property
-    def inverse_pairs(self) -> Pairs:
-        return self.pairs.invert()
+    def _inverse_pairs(self) -> Pairs:
+        return self._pairs.invert()
 
     @property
     def is_subm(self) -> bool:
-        return self.window.kind == "submanifold"
+        return self._window.kind == "submanifold"
 
     @property
     def indices(self) -> torch.Tensor:
-        return self.inputs.indices
+        return self._inputs.indices
 
     @property
     def out_indices(self) -> torch.Tensor:
-        return self.outputs.indices
+        return self._outputs.indices
 
     @property
     def spatial_shape(self) -> list[int]:
-        return list(self.inputs.shape)
+        return list(self._inputs.shape)
 
     @property
     def out_spatial_shape(self) -> list[int]:
-        return list(self.outputs.shape)
+        return list(self._outputs.shape)
 
     @property
     def ksize(self) -> list[int]:
-        return list(self.window.kernel_size)
+        return list(self._window.kernel_size)
 
     @property
     def stride(self) -> list[int]:
-        return list(self.window.stride)
+        return list(self._window.stride)
 
     @property
     def padding(self) -> list[int]:
-        return list(self.window.padding)
+        return list(self._window.padding)
 
     @property
     def dilation(self) -> list[int]:
-        return list(self.window.dilation)
+        return list(self._window.dilation)
 
     @cached_property
     def indice_pairs(self) -> torch.Tensor:
-        return self._export("lists", 2, self.pairs.offsets, self.pairs.inputs)
+        return self._export("lists", 2, self._pairs.offsets, self._pairs.inputs)
 
     @cached_property
-    def all_pair_counts(self) -> torch.Tensor:
-        return self._export("counts", self.pairs.offsets)
+    def _all_pair_counts(self) -> torch.Tensor:
+        return self._export("counts", self._pairs.offsets)
 
     @cached_property
     def indice_pair_num(self) -> torch.Tensor:
         """Of a submanifold kernel that mirrors itself, spconv 2 counts only below the centre."""
-        counts = self.all_pair_counts.clone()
+        counts = self._all_pair_counts.clone()
         if self.is_subm and len(counts) % 2:
             counts[len(counts) // 2 :] = 0
         return counts
 
-    def check_reuse(self, key: Any, inputs: Sites, window: Window) -> None:
+    def _check_reuse(self, key: Any, inputs: Sites, window: Window) -> None:
         for name in ("kind", "kernel_size", "dilation", "stride", "padding", "output_padding"):
-            _check_same(key, name, getattr(self.window, name), getattr(window, name), _OWN_KEY)
-        _check_sites(key, self.inputs, inputs, _OWN_KEY)
+            _check_same(key, name, getattr(self._window, name), getattr(window, name), _OWN_KEY)
+        _check_sites(key, self._inputs, inputs, _OWN_KEY)
 
-    def check_inverse(self, key: Any, inputs: Sites, window: Window) -> None:
+    def _check_inverse(self, key: Any, inputs: Sites, window: Window) -> None:
         if self.is_subm:
             raise ArgumentError(
                 f"indice_key {key!r} is a submanifold layer's, which has no inverse; give the key "
                 "of a strided convolution or a pooling layer"
             )
         way_out = "an inverse layer needs the kernel_size of the layer that it undoes"
-        _check_same(key, "kernel_size", self.window.kernel_size, window.kernel_size, way_out)
+        _check_same(key, "kernel_size", self._window.kernel_size, window.kernel_size, way_out)
         way_out = "an inverse layer takes the output voxels of the layer that it undoes, in order"
-        _check_sites(key, self.outputs, inputs, way_out)
+        _check_sites(key, self._outputs, inputs, way_out)
 
     def _export(self, name: str, *shape: int) -> torch.Tensor:
-        pairs = self.pairs
-        result = torch.empty(shape, dtype=torch.int32, device=self.inputs.device)
+        pairs = self._pairs
+        result = torch.empty(shape, dtype=torch.int32, device=self._inputs.device)
         with engine.context(result.device) as context:
             pairs.export(context, **{name: result})
         return result

@@ -9,7 +9,8 @@ from tilespill.errors import ArgumentError
 from tilespill.spconv._arguments import Kind, PerAxis, Window, axis_count, per_axis
 from tilespill.spconv._indice_data import IndiceData
 from tilespill.spconv._sites import Sites
-from tilespill.spconv.core import ConvAlgo, SparseConvTensor, sparse_input
+from tilespill.spconv.core import ConvAlgo, SparseConvTensor
+from tilespill.spconv._input import sparse_input
 from tilespill.spconv.modules import SparseModule
 
 VOXEL_COUNT = "max_num_voxels_during_training"
@@ -67,7 +68,7 @@ class WindowLayer(SparseModule):
         return type(self).__name__ + (f" {self.name!r}" if self.name else "")
 
     def _sites_of(self, input: SparseConvTensor) -> Sites:
-        sites = sparse_input(self, input).sites()
+        sites = sparse_input(self, input)._current_sites()
         if len(sites.shape) != self.ndim:
             raise ArgumentError(
                 f"spatial_shape is {list(sites.shape)}, but {self._label()} is for {self.ndim} "
@@ -83,11 +84,11 @@ class WindowLayer(SparseModule):
         indice_dict = input.indice_dict if self._spconv == 1 else dict(input.indice_dict)
         if self.indice_key is not None:
             indice_dict[self.indice_key] = data
-        pairs = data.inverse_pairs if self.inverse else data.pairs
+        pairs = data._inverse_pairs if self.inverse else data._pairs
         if (most := self.get_max_num_voxels()) is not None:
             most.clamp_(min=pairs.outputs)
         features = engine.sparse_layer(method, input.features, pairs, *weights)
-        return input.moved(features, data.inputs if self.inverse else data.outputs, indice_dict)
+        return input._moved(features, data._inputs if self.inverse else data._outputs, indice_dict)
 
     def _indice_data(self, input: SparseConvTensor, sites: Sites) -> IndiceData:
         kind: Kind = "submanifold" if self.subm else "transposed" if self.transposed else "strided"
@@ -95,7 +96,7 @@ class WindowLayer(SparseModule):
         window, key = Window.of(kind, self.ndim, *settings), self.indice_key
         data = input.find_indice_pair(key)
         if data is not None:
-            (data.check_inverse if self.inverse else data.check_reuse)(key, sites, window)
+            (data._check_inverse if self.inverse else data._check_reuse)(key, sites, window)
             return data
         if self.inverse:
             raise ArgumentError(

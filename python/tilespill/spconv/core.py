@@ -116,7 +116,7 @@ class SparseConvTensor:
 
     def dense(self, channels_first: bool = True) -> torch.Tensor:
         """[batch, channels, axes...], or [batch, axes..., channels]."""
-        features, shape = self.features, self.sites().shape
+        features, shape = self.features, self._current_sites().shape
         channels = features.shape[1]
         sizes = (channels, *shape) if channels_first else (*shape, channels)
         result = torch.zeros(self.batch_size, *sizes, dtype=features.dtype, device=features.device)
@@ -147,7 +147,7 @@ class SparseConvTensor:
 
     __radd__ = __add__
 
-    def sites(self) -> Sites:
+    def _current_sites(self) -> Sites:
         """For layers: where the rows lie now, after whatever has been assigned or edited."""
         self._sites = self._sites.current(_shape(self.spatial_shape))
         _check_features(self.features)
@@ -158,7 +158,7 @@ class SparseConvTensor:
             )
         return self._sites
 
-    def moved(
+    def _moved(
         self, features: torch.Tensor, sites: Sites, indice_dict: dict[Any, IndiceData]
     ) -> "SparseConvTensor":
         """For layers: their output."""
@@ -166,16 +166,6 @@ class SparseConvTensor:
         output._sites, output.spatial_shape = sites, list(sites.shape)
         output.indice_dict = indice_dict
         return output
-
-
-def sparse_input(layer: Any, value: Any) -> SparseConvTensor:
-    if not isinstance(value, SparseConvTensor):
-        kind = f"{type(value).__module__}.{type(value).__name__}"
-        raise TypeError(
-            f"the input of {type(layer).__name__} is a {kind}, not a "
-            "tilespill.spconv.SparseConvTensor"
-        )
-    return value
 
 
 def _shape(spatial_shape: Iterable[int]) -> tuple[int, ...]:

@@ -6,13 +6,15 @@ from tilespill.errors import ArgumentError
 from tilespill.spconv._rows import group
 from tilespill.spconv.core import SparseConvTensor
 
+__all__ = ["sparse_add", "sparse_add_hash_based"]
+
 
 def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:
     """The sum on every voxel that any operand has.
 
     Where one operand has them all, the result keeps its rows and its `indice_dict`.
     """
-    forms = [(x.batch_size, list(x.sites().shape), x.features.shape[1]) for x in tens]
+    forms = [(x.batch_size, list(x._current_sites().shape), x.features.shape[1]) for x in tens]
     if not forms or any(form != forms[0] for form in forms):
         raise ArgumentError(
             f"the operands' batch_size, spatial_shape and channels are {forms}; give one or more "

@@ -2,6 +2,8 @@
 
 from torch import nn
 
+__all__ = ["Identity"]
+
 
 class Identity(nn.Identity):
     def input_spatial_size(self, out_size: object) -> object:

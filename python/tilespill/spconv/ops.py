@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
-from tilespill.spconv._arguments import Kind, PerAxis, Window
-from tilespill.spconv._indice_data import IndiceData
-from tilespill.spconv.core import ConvAlgo, SparseConvTensor
+from tilespill.spconv._arguments import PerAxis, Window
+from tilespill.spconv._search import search
+from tilespill.spconv.core import ConvAlgo
 
 __all__ = ["ConvAlgo", "get_conv_output_size", "get_deconv_output_size", "get_indice_pairs"]
 
@@ -56,19 +56,3 @@ def get_indice_pairs(
     settings = ksize, stride, padding, dilation, out_padding
     data = search(indices, batch_size, spatial_shape, settings, subm, transpose)
     return data.out_indices, data.indice_pairs, data.indice_pair_num
-
-
-def search(
-    indices: torch.Tensor,
-    batch_size: int,
-    spatial_shape: Sequence[int],
-    settings: tuple[PerAxis, PerAxis, PerAxis, PerAxis, PerAxis],
-    subm: bool,
-    transpose: bool,
-) -> IndiceData:
-    """What `get_indice_pairs` does in both versions."""
-    x = SparseConvTensor(torch.empty(len(indices), 0), indices, spatial_shape, batch_size)
-    kind: Kind = "submanifold" if subm else "transposed" if transpose else "strided"
-    window, sites = Window.of(kind, len(spatial_shape), *settings), x.sites()
-    sites.check_batches(batch_size)
-    return IndiceData(sites, window, forward_only=True)

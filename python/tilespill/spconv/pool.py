@@ -8,8 +8,11 @@ from tilespill.errors import ArgumentError
 from tilespill.spconv._arguments import PerAxis
 from tilespill.spconv._layer import WindowLayer
 from tilespill.spconv._uncompiled import uncompiled
-from tilespill.spconv.core import SparseConvTensor, sparse_input
+from tilespill.spconv.core import SparseConvTensor
+from tilespill.spconv._input import sparse_input
 from tilespill.spconv.modules import SparseModule
+
+__all__ = ["SparseAvgPool", "SparseAvgPool1d", "SparseAvgPool2d", "SparseAvgPool3d", "SparseAvgPool4d", "SparseGlobalAvgPool", "SparseGlobalMaxPool", "SparseMaxPool", "SparseMaxPool1d", "SparseMaxPool2d", "SparseMaxPool3d", "SparseMaxPool4d"]
 
 
 class _Pool(WindowLayer):
@@ -132,7 +135,7 @@ class SparseGlobalAvgPool(SparseModule):
 
 
 def _batches(layer: SparseModule, input: SparseConvTensor) -> torch.Tensor:
-    batches = sparse_input(layer, input).sites().indices[:, 0]
+    batches = sparse_input(layer, input)._current_sites().indices[:, 0]
     if len(outside := batches[(batches < 0) | (batches >= input.batch_size)]):
         raise ArgumentError(
             f"batch_size is {input.batch_size}, but indices has batch {int(outside[0])}; "

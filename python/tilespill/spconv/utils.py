@@ -10,6 +10,8 @@ from tilespill.errors import ArgumentError
 from tilespill.spconv._arguments import axis_count, integer
 from tilespill.spconv._rows import group
 
+__all__ = ["PointToVoxel", "gather_features_by_pc_voxel_id"]
+
 
 class PointToVoxel:
     """Points are [N, num_point_features] and begin with x, y, z; indices come out as z, y, x.

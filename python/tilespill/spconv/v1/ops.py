@@ -7,7 +7,8 @@ import torch
 
 from tilespill.spconv._arguments import PerAxis
 from tilespill.spconv.core import ConvAlgo
-from tilespill.spconv.ops import get_conv_output_size, get_deconv_output_size, search
+from tilespill.spconv.ops import get_conv_output_size, get_deconv_output_size
+from tilespill.spconv._search import search
 
 __all__ = ["ConvAlgo", "get_conv_output_size", "get_deconv_output_size", "get_indice_pairs"]
 
@@ -29,4 +30,4 @@ def get_indice_pairs(
     """The output indices, int32 pairs [2, K, N] of input and output rows, and all K counts."""
     settings = ksize, stride, padding, dilation, out_padding
     data = search(indices, batch_size, spatial_shape, settings, subm, transpose)
-    return data.out_indices, data.indice_pairs, data.all_pair_counts
+    return data.out_indices, data.indice_pairs, data._all_pair_counts

@@ -8,6 +8,8 @@ import torch
 from tilespill.errors import ArgumentError
 from tilespill.spconv.utils import PointToVoxel
 
+__all__ = ["VoxelGenerator", "VoxelGeneratorV2"]
+
 
 class _Generator:
     def __init__(

@@ -1,10 +1,9 @@
-"""What the latest call did."""
+"""What a tiled call did, as figures and as text."""
 
 import json
 from typing import Any
 
-from tilespill import lowlevel
-from tilespill._torch.layout import Layout
+from tilespill._journal import Journal
 
 SHOWN_STAGES = 12
 
@@ -12,36 +11,19 @@ SHOWN_STAGES = 12
 class Report:
     """One call of a tiled module, and its backward passes so far. `print` it, or use `to_dict`."""
 
-    def __init__(self, budget_bytes: int = 0, *, predicted: bool = False) -> None:
-        self._budget_bytes = budget_bytes
-        self._predicted = predicted
-        self._passes: list[tuple[str, str]] = []
-        self._untiled: dict[tuple[str, str], dict[str, Any]] = {}
-        self._on_host: list[dict[str, Any]] = []
-        self.need_bytes: float | None = None
-        self.fits = False
-
-    def add_pass(self, title: str, context: lowlevel.Context) -> None:
-        self._passes.append((title, context._report_json()))
-
-    def add_untiled(self, operation: str, reason: str, size: int) -> None:
-        new = {"operation": operation, "reason": reason, "calls": 0, "bytes": 0}
-        entry = self._untiled.setdefault((operation, reason), new)
-        entry["calls"] += 1
-        entry["bytes"] = max(entry["bytes"], size)
-
-    def add_host_output(self, layout: Layout) -> None:
-        self._on_host.append({"shape": list(layout.shape), "bytes": layout.bytes})
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
 
     def to_dict(self) -> dict[str, Any]:
         """docs/reports.md lists the keys."""
-        passes = [{"pass": title, **json.loads(text)} for title, text in self._passes]
-        is_known = self.need_bytes is not None and self.need_bytes < float("inf")
+        journal = self._journal
+        passes = [{"pass": title, **json.loads(text)} for title, text in journal.passes]
+        is_known = journal.need_bytes is not None and journal.need_bytes < float("inf")
         figures: dict[str, Any] = {
-            "predicted": self._predicted,
-            "fits": self.fits,
-            "budget_bytes": self._budget_bytes,
-            "untiled_need_bytes": int(self.need_bytes or 0) if is_known else None,
+            "predicted": journal.predicted,
+            "fits": journal.fits,
+            "budget_bytes": journal.budget_bytes,
+            "untiled_need_bytes": int(journal.need_bytes or 0) if is_known else None,
         }
         for key in ("peak_device_bytes", "peak_host_bytes", "peak_disk_bytes"):
             figures[key] = max((each[key] for each in passes), default=0)
@@ -50,10 +32,10 @@ class Report:
             *("plan_seconds", "run_seconds", "predicted_seconds"),
         ):
             figures[key] = sum(each[key] for each in passes)
-        untiled = [] if self.fits else self._untiled.values()
+        untiled = [] if journal.fits else journal.untiled.values()
         return figures | {
             "untiled": sorted(map(dict, untiled), key=lambda entry: -entry["bytes"]),
-            "outputs_on_host": [dict(each) for each in self._on_host],
+            "outputs_on_host": [dict(each) for each in journal.on_host],
             "passes": passes,
         }
 
@@ -68,23 +50,23 @@ class Report:
             times = f", {each['calls']} times" if each["calls"] > 1 else ""
             lines.append(
                 f"Untiled: {each['operation']}{times}, with a tensor of "
-                f"{size_text(each['bytes'])}: {each['reason']}"
+                f"{_size_text(each['bytes'])}: {each['reason']}"
             )
         for each in figures["outputs_on_host"]:
             lines.append(
                 f"On the host: an output of {_shape_text(each['shape'])}, since its "
-                f"{size_text(each['bytes'])} do not fit on the device"
+                f"{_size_text(each['bytes'])} do not fit on the device"
             )
         return "\n".join(lines)
 
     __repr__ = __str__
 
     def _verdict(self, figures: dict[str, Any]) -> str:
-        if not self._budget_bytes:
+        if not figures["budget_bytes"]:
             return "No tiled call has been made."
-        need, budget = figures["untiled_need_bytes"], size_text(self._budget_bytes)
-        estimate = f"Untiled, the call needs about {size_text(need)}. " if need else ""
-        if self.fits:
+        need, budget = figures["untiled_need_bytes"], _size_text(figures["budget_bytes"])
+        estimate = f"Untiled, the call needs about {_size_text(need)}. " if need else ""
+        if figures["fits"]:
             return f"{estimate}That fits the budget of {budget}, so PyTorch runs it as it is."
         return f"{estimate}The budget is {budget}."
 
@@ -105,11 +87,11 @@ def _totals(figures: dict[str, Any]) -> list[str]:
         f"  devices      {', '.join(each['name'] for each in passes[0]['devices'])}",
         f"  tiles        {figures['tiles']:,}",
         f"  time         {time}",
-        f"  device peak  {size_text(busiest['peak_bytes'])}{_tags(busiest['peak_bytes_by_tag'])}",
-        f"  host peak    {size_text(figures['peak_host_bytes'])}{_tags(tags)}",
-        f"  disk peak    {size_text(figures['peak_disk_bytes'])}",
-        f"  moved        {size_text(figures['bytes_to_device'])} in, "
-        f"{size_text(figures['bytes_from_device'])} out",
+        f"  device peak  {_size_text(busiest['peak_bytes'])}{_tags(busiest['peak_bytes_by_tag'])}",
+        f"  host peak    {_size_text(figures['peak_host_bytes'])}{_tags(tags)}",
+        f"  disk peak    {_size_text(figures['peak_disk_bytes'])}",
+        f"  moved        {_size_text(figures['bytes_to_device'])} in, "
+        f"{_size_text(figures['bytes_from_device'])} out",
     ]
 
 
@@ -128,7 +110,7 @@ def _stages(figures: dict[str, Any]) -> list[str]:
 
 
 def _tags(by_tag: dict[str, int]) -> str:
-    parts = [f"{tag} {size_text(size)}" for tag, size in by_tag.items() if size]
+    parts = [f"{tag} {_size_text(size)}" for tag, size in by_tag.items() if size]
     return f" ({', '.join(parts)})" if parts else ""
 
 
@@ -136,7 +118,7 @@ def _shape_text(shape: list[int]) -> str:
     return "x".join(map(str, shape)) or "a scalar"
 
 
-def size_text(size: float) -> str:
+def _size_text(size: float) -> str:
     for unit in ("B", "KiB", "MiB", "GiB"):
         if size < 999.5:
             return f"{size:.3g} {unit}"
