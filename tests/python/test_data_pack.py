@@ -37,7 +37,6 @@ def saved(path, array):
 
 
 def test_a_shared_array_and_its_slices_pickle_as_references(tmp_path):
-    """Field report 21: starting a worker pickled the whole of a mapped array."""
     values = np.arange(34 << 18, dtype=np.float32).reshape(-1, 4, 256)
     array = saved(tmp_path / "a.npy", values)
 

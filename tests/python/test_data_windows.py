@@ -245,7 +245,7 @@ def test_windows_pickle_as_a_reference_however_many_sequences_there_are(tmp_path
 
 @pytest.mark.parametrize("rounds", [4, pytest.param(100, marks=pytest.mark.slow)])
 def test_workers_forked_between_steps_do_not_hang(walk, rounds):
-    """Field report 20: a forked loader inherited a lock that a thread was holding."""
+    """A child could inherit a lock that one of the loader's threads is holding."""
     windows, expected = walk
     ours = data.Loader(windows, 1, threads=4, prefetch=100)
     theirs = torch.utils.data.DataLoader(

@@ -93,6 +93,14 @@ def assert_was_tiled():
     assert report["peak_device_bytes"] <= report["budget_bytes"]
 
 
+def assert_several_tiles():
+    """In each pass, but for a GPU's: tensors that lie there may serve as their own tiles."""
+    assert_was_tiled()
+    for each in tilespill.report().to_dict()["passes"]:
+        if not each["devices"][0]["name"].startswith("cuda"):
+            assert max(stage["tiles"] for stage in each["stages"]) > 1, tilespill.report()
+
+
 def assert_matches(model, *inputs, tolerance=1e-4, untiled=(), **options):
     """`untiled` is what the report must name, or None for anything."""
     expected = step(copy.deepcopy(model), *inputs)

@@ -7,7 +7,7 @@ import torch
 from binding_support import (
     Around,
     assert_close,
-    assert_was_tiled,
+    assert_several_tiles,
     gradients,
     small_network,
     step,
@@ -32,7 +32,7 @@ def data_parallel(rank, store, place):
     wrapped = torch.nn.parallel.DistributedDataParallel(wrapped)
     for batches in torch.randn(3, 2, 2, 8, 32, 32).to(place):
         wrapped(batches[rank]).backward()
-        assert_was_tiled()
+        assert_several_tiles()
         (sum(map(plain, batches)) / 2).backward()
         assert_close(gradients(model), gradients(plain))
     torch.distributed.destroy_process_group()

@@ -2,12 +2,13 @@
 
 import pytest
 import torch
-from binding_support import PLACES
+from binding_support import PLACES, assert_several_tiles
 from spconv_support import (
     assert_close,
     at,
     configured,
     grid_of,
+    rebuilt,
     sample,
     scattered,
 )
@@ -105,19 +106,25 @@ def test_twenty_runs_agree_bit_for_bit(prepare, place):
 
 
 @pytest.mark.parametrize("api", [spconv, v1], ids=["2.x", "1.x"])
-def test_a_key_that_is_reused_with_another_kernel_is_refused(prepare, place, api):
+def test_a_key_that_is_reused_with_another_kernel_is_refused(prepare, devices, place, api):
     model = api.SparseSequential(
         api.SubMConv3d(4, 4, (1, 3, 3), indice_key="key"), api.SubMConv3d(4, 4, 3, indice_key="key")
     )
     message = r"'key' has pairs of kernel_size \[1, 3, 3\], but this layer's is \[3, 3, 3\]"
 
+    x = scattered((40, 40, 40), 40_000, place=place, api=api)
+
+    prepare(model[0])(rebuilt(x, api))
+    if devices == "cpu-staged":  # The others work in place, and need not cut.
+        assert_several_tiles()
     with pytest.raises(tilespill.ArgumentError, match=message):
-        prepare(model)(scattered(place=place))
+        prepare(model)(x)
 
 
 @pytest.mark.parametrize("kernel", [1, 3])
-def test_checkpoints_of_both_versions_give_the_original_outputs(prepare, place, kernel):
-    x, weight = scattered(channels=32, place=place), torch.randn(16, 32, *[kernel] * 3) / 16
+def test_checkpoints_of_both_versions_give_the_original_outputs(prepare, devices, place, kernel):
+    x = scattered((22, 21, 20), 8000, 32, 1, place=place)
+    weight = torch.randn(16, 32, *[kernel] * 3) / 16
     expected = sample(functional.conv3d(grid_of(x), weight.double(), padding="same"), x.indices)
     first = weight.permute(2, 3, 4, 1, 0).contiguous()
     second = first.view(16, 1, 1, 1, 32) if kernel == 1 else weight.movedim(1, -1).contiguous()
@@ -126,4 +133,8 @@ def test_checkpoints_of_both_versions_give_the_original_outputs(prepare, place, 
         for saved in (first, second):
             layer = api.SubMConv3d(32, 16, kernel, bias=False)
             layer.load_state_dict({"weight": saved})
-            assert_close(prepare(layer)(x).features, expected)
+            model = prepare(layer)
+            assert_close(model(x).features, expected)
+            is_pytorchs = kernel == 1 and model is layer  # A matrix product outside `tile`.
+            if devices == "cpu-staged" and not is_pytorchs:
+                assert_several_tiles()

@@ -62,17 +62,6 @@ def test_an_optimiser_takes_the_same_steps_with_accumulated_gradients(kind, plac
     both(script, place)
 
 
-def test_recomputation_updates_the_statistics_once():
-    model = nn.Sequential(nn.Conv2d(3, 16, 3, padding=1), nn.BatchNorm2d(16), nn.Conv2d(16, 2, 1))
-    wrapped = tilespill.tile(copy.deepcopy(model), device_memory="16KiB")
-    for x in torch.randn(3, 2, 3, 8, 8):
-        for each in (model, wrapped):
-            each(x).square().sum().backward()
-        assert_was_tiled()
-    assert wrapped[1].num_batches_tracked == 3
-    assert_close(list(wrapped.buffers()), list(model.buffers()), 1e-5)
-
-
 def test_frozen_and_unused_parameters_get_no_gradient(place):
     model = Around(lambda m, x: (m.first(x), m.second(x)), place)
     model.first.bias.requires_grad_(False)

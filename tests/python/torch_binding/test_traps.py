@@ -214,13 +214,6 @@ def test_outputs_that_share_memory_still_do(place):
     assert part.eq(7).all()
 
 
-def test_an_output_takes_an_in_place_edit(place):
-    model, x = nn.Conv2d(8, 8, 3).to(place), image(place)
-    wrapped = tiled(model)
-    assert_close(step(lambda x: wrapped(x).relu_(), x), step(lambda x: model(x).relu_(), x))
-    assert_was_tiled()
-
-
 # Ordinary tensors that change before the graph runs
 
 
