@@ -6,8 +6,8 @@ import warnings
 from typing import TYPE_CHECKING
 
 from tilespill import lowlevel
-from tilespill.errors import ArgumentError, MemoryWarning
 from tilespill._native import abi
+from tilespill.errors import ArgumentError, MemoryWarning
 from tilespill.lowlevel._context import idle_contexts
 
 if TYPE_CHECKING:

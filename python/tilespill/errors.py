@@ -1,6 +1,20 @@
 """One exception for each failing ts_status, and those of the Python side."""
 
-__all__ = ["ArgumentError", "CallbackError", "CancelledError", "DeviceError", "Error", "FileError", "InternalError", "LibraryError", "MemoryWarning", "MismatchError", "OutOfMemoryError", "RankError", "UnsupportedError"]
+__all__ = [
+    "ArgumentError",
+    "CallbackError",
+    "CancelledError",
+    "DeviceError",
+    "Error",
+    "FileError",
+    "InternalError",
+    "LibraryError",
+    "MemoryWarning",
+    "MismatchError",
+    "OutOfMemoryError",
+    "RankError",
+    "UnsupportedError",
+]
 
 
 class Error(Exception):

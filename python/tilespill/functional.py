@@ -29,8 +29,15 @@ __all__ = [
 _PerAxis: TypeAlias = int | Sequence[int]
 
 
-def _call(function: Callable[..., Any], *args: Any) -> torch.Tensor:
-    return engine.call(default_session(), function, args, {})
+def _call(name: str, input: torch.Tensor, weight: torch.Tensor, *rest: Any) -> torch.Tensor:
+    # Among the arguments, since a call fits if one with equal ones and larger tensors has. That
+    # does not hold of a kernel: a smaller one gives a larger output.
+    kind = name, *getattr(weight, "shape", ())[2:]
+    return engine.call(default_session(), _run, (kind, input, weight, *rest), {})
+
+
+def _run(kind: tuple[Any, ...], *args: Any) -> torch.Tensor:
+    return getattr(torch, kind[0])(*args)
 
 
 def _named(function: Callable[..., torch.Tensor], name: str) -> Callable[..., torch.Tensor]:
@@ -49,7 +56,7 @@ def _convolution(name: str) -> Callable[..., torch.Tensor]:
         dilation: _PerAxis = 1,
         groups: int = 1,
     ) -> torch.Tensor:
-        return _call(getattr(torch, name), input, weight, bias, stride, padding, dilation, groups)
+        return _call(name, input, weight, bias, stride, padding, dilation, groups)
 
     return _named(convolve, name)
 
@@ -66,7 +73,7 @@ def _transpose(name: str) -> Callable[..., torch.Tensor]:
         dilation: _PerAxis = 1,
     ) -> torch.Tensor:
         settings = stride, padding, output_padding, groups, dilation
-        return _call(getattr(torch, name), input, weight, bias, *settings)
+        return _call(name, input, weight, bias, *settings)
 
     return _named(convolve, name)
 

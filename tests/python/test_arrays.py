@@ -9,7 +9,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tilespill import ArgumentError
 from tilespill._native import abi
-from tilespill.lowlevel._tensor import describe as describe_array
 from tilespill.lowlevel import (
     Context,
     ConvOptions,
@@ -18,6 +17,7 @@ from tilespill.lowlevel import (
     conv_forward,
     conv_output_shape,
 )
+from tilespill.lowlevel._tensor import describe as describe_array
 
 
 def integers(*shape):

@@ -14,8 +14,8 @@ from bench.scaling import measured, simulated
 from bench.scaling.cases import Case
 from bench.scaling.results import Curve, Results, Target
 from tilespill import lowlevel
-from tilespill.errors import ArgumentError
 from tilespill._native import library
+from tilespill.errors import ArgumentError
 from tilespill.lowlevel import Context, Part, Ranks
 
 

@@ -57,6 +57,7 @@ def test_sizes_are_read_by_the_library():
         {"host_memory": 2**64 + 1},
         {"threads": 2**32 + 1},
         {"timeout_s": -1.0},
+        {"timeout_s": 0},
         {"devices": "abacus"},
         {"allocate": Lender().allocate},
     ],
@@ -231,21 +232,3 @@ def test_a_closed_context_says_so():
 
     with pytest.raises(tilespill.ArgumentError, match="closed"):
         convolve(context)
-
-
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_is_refused_rather_than_left_waiting_for_workers():
-    with tight() as context:
-        convolve(context)
-        child = os.fork()
-        if child == 0:
-            try:
-                signal.alarm(30)
-                context.close()
-                convolve(context)
-            except tilespill.ArgumentError as error:
-                os._exit("fork" not in str(error))
-            finally:
-                os._exit(1)
-
-        assert os.waitpid(child, 0)[1] == 0

@@ -38,8 +38,11 @@ class Trap:
             yield
         finally:
             caught, self.caught = self.caught, None
-            if caught is not None:
-                raise caught
+            try:
+                if caught is not None:
+                    raise caught
+            finally:
+                del caught  # Its traceback holds this frame, and the caller's arrays with it.
 
     @contextmanager
     def holding_interrupts(self) -> Iterator[None]:

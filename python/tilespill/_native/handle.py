@@ -1,24 +1,30 @@
 """Owns an object of the C library."""
 
 import ctypes
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import ClassVar, TypeVar
 
-from tilespill.errors import ArgumentError
 from tilespill._native.library import load
+from tilespill.errors import ArgumentError
 
 _Self = TypeVar("_Self", bound="Owner")
 
 
 class Owner:
-    """Frees its object on `close()`, at the end of a `with` block, or with its last reference."""
+    """Frees its object on `close()`, at the end of a `with` block, or with its last reference.
+
+    A forked child has neither the library's pages nor its threads, and may have inherited a held
+    lock. So there the object is refused, and never freed.
+    """
 
     _noun: ClassVar[str]  # As in ts_NOUN_destroy.
     _handle = ctypes.c_void_p()
 
     def __init__(self) -> None:
+        self._process = os.getpid()
         self._lock = threading.RLock()
         self._in_call = False
         self._handle = ctypes.c_void_p()
@@ -33,8 +39,8 @@ class Owner:
         self.close()
 
     def close(self) -> None:
-        """It does nothing the second time."""
-        if self._handle:
+        """It does nothing the second time, or in a forked child."""
+        if self._handle and self._process == os.getpid():
             with self._turn():
                 handle, self._handle = self._handle, ctypes.c_void_p()
                 getattr(load(), f"ts_{self._noun}_destroy")(handle)
@@ -46,6 +52,13 @@ class Owner:
             self._check_open()
             yield self._handle
 
+    def _check_process(self) -> None:
+        if self._process != os.getpid():
+            raise ArgumentError(
+                f"the {self._noun} of process {self._process} cannot be used after fork(); start "
+                "afresh in the child"
+            )
+
     def _check_open(self) -> None:
         if not self._handle:
             raise ArgumentError(f"the {self._noun} is closed")
@@ -56,6 +69,7 @@ class Owner:
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
+        self._check_process()
         with self._lock:
             self._check_idle()
             try:

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from tilespill._torch import engine, gpu, nested, replay, wrapping
 from tilespill._comparison import Comparison, failures
 from tilespill._journal import latest_journal
 from tilespill._report import Report
+from tilespill._torch import engine, gpu, nested, replay, wrapping
 from tilespill._torch.session import Session
 from tilespill.errors import ArgumentError, MismatchError, OutOfMemoryError
 

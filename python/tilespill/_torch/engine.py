@@ -7,13 +7,13 @@ from typing import Any
 import torch
 
 from tilespill import lowlevel
-from tilespill._torch import foreign, nested
+from tilespill._journal import start_journal
+from tilespill._torch import foreign, modes, nested
 from tilespill._torch.fitting import Signature
 from tilespill._torch.inference import autocast_of
 from tilespill._torch.lazy import Lazy, memory_of
 from tilespill._torch.nodes import FLOATS, Node
 from tilespill._torch.recorder import Recorder
-from tilespill._journal import start_journal
 from tilespill._torch.session import Session, default_session
 from tilespill.errors import ArgumentError, UnsupportedError
 
@@ -46,7 +46,9 @@ def call(
                 args, kwargs = _each_input((args, kwargs), lambda each: each.to(device))
             return function(*args, **kwargs)
 
-    recorder = Recorder(session, journal, device, budget, parameters_of(module), must_tile=must_tile)
+    recorder = Recorder(
+        session, journal, device, budget, parameters_of(module), must_tile=must_tile
+    )
     result = record(recorder, function, args, kwargs)
     if signature and journal.fits:
         session.fitting.learn(signature, recorder.tally.need_bytes)
@@ -59,14 +61,21 @@ def record(recorder: Recorder, function: Callable[..., Any], args: Any, kwargs: 
             "torch.func and torch.jit cannot follow a tiled call; use the module that was given to "
             "tile(), on an input that fits"
         )
-    try:
-        args, kwargs = _each_input((args, kwargs), recorder.adopt)
-        with foreign.listening(recorder):
+
+    def run() -> Any:
+        given, named = _each_input((args, kwargs), recorder.adopt)
+        try:
             with recorder:
-                result = function(*args, **kwargs)
-            del args, kwargs
-            recorder.finish(result)
+                result = function(*given, **named)
+        except KeyboardInterrupt:
+            modes.remove(recorder)  # It may have come before `__exit__` could begin.
+            raise
+        del given, named
+        recorder.finish(result)
         return result
+
+    try:
+        return foreign.listen(recorder, run)
     finally:
         recorder.close()
 
@@ -110,9 +119,10 @@ def layer(build: Callable[..., Node], *operands: torch.Tensor | None) -> torch.T
     recorder = foreign.current()
     if recorder and recorder.is_recording():
         return recorder.add_layer(build, operands)
-    with foreign.listening(None):
-        session = recorder.session if recorder else default_session()
-        return call(session, layer, (build, *operands), {}, remembers=False)
+    session = recorder.session if recorder else default_session()
+    return foreign.listen(
+        None, lambda: call(session, layer, (build, *operands), {}, remembers=False)
+    )
 
 
 @contextmanager

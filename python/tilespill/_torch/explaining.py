@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 
-from tilespill._torch import engine, replay, wrapping
-from tilespill._torch.recorder import Recorder
 from tilespill._journal import Journal
 from tilespill._report import Report
+from tilespill._torch import engine, replay, wrapping
+from tilespill._torch.recorder import Recorder
 from tilespill._torch.session import Session
 from tilespill.errors import ArgumentError
 

@@ -6,12 +6,12 @@ from collections.abc import Collection, Sequence
 
 import torch
 
+from tilespill._journal import Journal
 from tilespill._torch import apart
 from tilespill._torch.layout import Layout
 from tilespill._torch.lazy import Family, Lazy, make_real, set_apart
 from tilespill._torch.nodes import Node, ancestry
 from tilespill._torch.passes import Output, Passes, updated_by
-from tilespill._journal import Journal
 from tilespill._torch.session import Session
 
 

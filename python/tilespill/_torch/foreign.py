@@ -8,15 +8,19 @@ up the class's `setup_context`, and a property of the metaclass hears of that.
 import contextlib
 import inspect
 import threading
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import torch
 from torch.autograd.function import FunctionMeta
 from torch.utils.checkpoint import CheckpointFunction
 
-_lock = threading.Lock()
-_users = 0
+from tilespill._torch.forks import fork_safe_lock
+
+_Result = TypeVar("_Result")
+
+_lock = fork_safe_lock()
+_listeners: set[object] = set()
 _thread = threading.local()
 
 
@@ -25,23 +29,25 @@ def current() -> Any:
     return getattr(_thread, "recorder", None)
 
 
-@contextlib.contextmanager
-def listening(recorder: Any) -> Iterator[None]:
-    """PyTorch is changed only while some thread is recording."""
-    global _users
-    with _lock:
-        _users += 1
-        if _users == 1:
-            FunctionMeta.setup_context = property(_setup_context, _set_setup_context)
-            CheckpointFunction.apply = classmethod(_checkpoint)
-    outer, _thread.recorder = current(), recorder
+def listen(recorder: Any, function: Callable[[], _Result]) -> _Result:
+    """Calls it with `recorder` as the current one. PyTorch is changed only while some thread does.
+
+    This is no context manager, since Ctrl-C can come between a `with` block and its `__exit__`.
+    """
+    outer, listener = current(), object()
     try:
-        yield
+        with _lock:
+            _listeners.add(listener)
+            if "setup_context" not in vars(FunctionMeta):
+                CheckpointFunction.apply = classmethod(_checkpoint)
+                FunctionMeta.setup_context = property(_setup_context, _set_setup_context)
+        _thread.recorder = recorder
+        return function()
     finally:
         _thread.recorder = outer
         with _lock:
-            _users -= 1
-            if _users == 0:
+            _listeners.discard(listener)
+            if not _listeners and "setup_context" in vars(FunctionMeta):
                 del FunctionMeta.setup_context, CheckpointFunction.apply
 
 

@@ -12,10 +12,13 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from tilespill._torch import nested
+from tilespill._torch.forks import fork_safe_lock
 from tilespill._torch.layout import Layout
 from tilespill._torch.lazy import layout_of
 
 CACHED_CALLS = 4096
+
+_lock = fork_safe_lock()  # A fake mode serves one thread at a time.
 
 
 class Result(NamedTuple):
@@ -81,15 +84,17 @@ def _fake_mode() -> FakeTensorMode:
 @functools.lru_cache(CACHED_CALLS)
 def _infer(func: Callable[..., Any], args: Any, kwargs: Any, *state: object) -> Results | None:
     logger = logging.getLogger(FakeTensorMode.__module__)
-    was_disabled, logger.disabled = logger.disabled, True
-    try:
-        with torch.inference_mode(False), torch.no_grad(), _fake_mode():
-            args, kwargs = _thaw(args), dict(_thaw(kwargs))
-            return _describe(func(*args, **kwargs), nested.collect((args, kwargs), torch.Tensor))
-    except Exception:  # The real call, which follows, gives PyTorch's own error if there is one.
-        return None
-    finally:
-        logger.disabled = was_disabled
+    with _lock:
+        was_disabled, logger.disabled = logger.disabled, True
+        try:
+            with torch.inference_mode(False), torch.no_grad(), _fake_mode():
+                args, kwargs = _thaw(args), dict(_thaw(kwargs))
+                operands = nested.collect((args, kwargs), torch.Tensor)
+                return _describe(func(*args, **kwargs), operands)
+        except Exception:  # The real call, which follows, gives PyTorch's own error if any.
+            return None
+        finally:
+            logger.disabled = was_disabled
 
 
 def _describe(returned: Any, operands: list[torch.Tensor]) -> Results:

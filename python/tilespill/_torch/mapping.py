@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from tilespill._native.abi import MAX_CUSTOM_INPUTS
 from tilespill._torch import engine, foreign
 from tilespill._torch.lazy import layout_of
 from tilespill._torch.recorder import Recorder
@@ -13,7 +14,6 @@ from tilespill._torch.rules.admission import check_exact, check_operand
 from tilespill._torch.session import default_session
 from tilespill._torch.slices import Sliced
 from tilespill.errors import ArgumentError
-from tilespill._native.abi import MAX_CUSTOM_INPUTS
 
 MOST_TENSORS = MAX_CUSTOM_INPUTS - 1
 

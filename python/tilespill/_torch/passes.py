@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import torch
 
 from tilespill import lowlevel
+from tilespill._journal import Journal
 from tilespill._torch.layout import Layout
 from tilespill._torch.nodes import FLOATS, Node
 from tilespill._torch.program import steps_of
-from tilespill._journal import Journal
 from tilespill._torch.session import Session
 from tilespill._torch.simplify import separate_exact_products, simplify
 from tilespill.errors import UnsupportedError

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from tilespill._journal import Journal
 from tilespill._torch import apart, eager, foreign, nested, replay, rules
 from tilespill._torch import lazy as lazies
 from tilespill._torch.flush import Flush
@@ -17,7 +18,6 @@ from tilespill._torch.layout import Layout
 from tilespill._torch.lazy import Lazy, is_pending, layout_of, memory_of
 from tilespill._torch.nodes import Node
 from tilespill._torch.operands import Operands
-from tilespill._journal import Journal
 from tilespill._torch.rules import Call, Rule, Untileable
 from tilespill._torch.session import Session
 from tilespill._torch.tally import Tally

@@ -34,14 +34,14 @@ def configure(options: Mapping[str, Any]) -> None:
 class Session:
     def __init__(self, options: Mapping[str, Any]) -> None:
         self.own_options = checked(options)
+        self._lock = threading.RLock()
         self._start()
 
     def _start(self) -> None:
-        self._process, self._defaults = os.getpid(), _defaults
-        self.options = {**_defaults, **self.own_options}
+        defaults = _defaults
+        self.options = {**defaults, **self.own_options}
         self.comm = self.options.get("comm")
         self.fitting = Fitting()
-        self._lock = threading.RLock()
         self._contexts: dict[Hashable, tuple[lowlevel.Context, bool]] = {}
         self._programs: OrderedDict[Steps, Program] = OrderedDict()
         self._line = ProgressLine()
@@ -50,11 +50,16 @@ class Session:
         self._devices = self.options.get("devices") or os.environ.get("TILESPILL_DEVICES")
         size = self.options.get("device_memory") or os.environ.get("TILESPILL_DEVICE_MEMORY")
         self._size = lowlevel.parse_budget(size) if size and isinstance(size, str) else size
+        self._process, self._defaults = os.getpid(), defaults
 
     def refresh(self) -> None:
         """Starts afresh in a forked child, and after `configure`."""
-        if self._process != os.getpid() or self._defaults is not _defaults:
+        if self._process != os.getpid():
+            self._lock = threading.RLock()  # A thread of the parent may have held it.
             self._start()
+        elif self._defaults is not _defaults:
+            with self._lock:
+                self._start()
 
     def may_run_untiled(self, device: torch.device) -> bool:
         """Not if the user has asked for other processors than those that PyTorch would use."""
@@ -111,7 +116,7 @@ class Session:
     def _threads(self, on_gpu: bool) -> int | None:
         """None leaves it to the library, which shares a node's cores among its GPUs and ranks."""
         if self._process != _FIRST_PROCESS:
-            return 1  # OpenMP's pool does not survive a fork.
+            return 1  # PyTorch's OpenMP pool does not survive a fork.
         if on_gpu or self.comm is not None or os.environ.get("TILESPILL_THREADS"):
             return None
         return int(torch.get_num_threads())
@@ -144,6 +149,7 @@ class Session:
     def turn(self, opened: tuple[lowlevel.Context, bool], title: str) -> Iterator[lowlevel.Context]:
         """One pass. The arenas then go back, since the loss and the optimiser need room too."""
         context, borrows = opened
+        context._check_process()
         with self._lock:
             self._line.start(title)
             try:

@@ -2,14 +2,12 @@
 
 import sys
 import weakref
-from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils import _device
 
-from tilespill._torch import nested
+from tilespill._torch import modes, nested
 from tilespill._torch.lines import Line, UserCode
 
 _LEAF = 2**64 - 1  # The sequence number of a parameter's node, which may last for ever.
@@ -39,14 +37,11 @@ class Tracer(TorchFunctionMode):
         self._first_node = torch.autograd._get_sequence_nr()
 
     def start(self) -> None:
-        """A step may end inside another mode's block, whose end pops the top of the stack. So this
-        goes to the bottom, but above `set_default_device`, which insists on that place."""
-        modes = _take_modes()
-        modes.insert(0 if _device.CURRENT_DEVICE is None else 1, self)
-        _put_modes(modes)
+        """A step may end inside another mode's block, whose end pops the top of the stack."""
+        modes.insert_lowest(self)
 
     def stop(self) -> None:
-        _put_modes([each for each in _take_modes() if each is not self])
+        modes.remove(self)
 
     def ends(self) -> list[Token]:
         """The living tokens that no other of this step consumes. They hold all the rest."""
@@ -98,14 +93,3 @@ def _nodes_of(tensors: list[torch.Tensor], are_results: bool) -> list[Any]:
             return [(t if are_results or t._base is None else t._base).grad_fn for t in tensors]
     except RuntimeError:
         return []
-
-
-def _take_modes() -> list[Any]:
-    """Empties this thread's stack of modes. The lowest comes first."""
-    count = torch._C._len_torch_function_stack()
-    return [torch._C._pop_torch_function_stack() for _ in range(count)][::-1]
-
-
-def _put_modes(modes: Iterable[Any]) -> None:
-    for mode in modes:
-        torch._C._push_on_torch_function_stack(mode)

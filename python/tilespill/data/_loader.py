@@ -8,11 +8,11 @@ from typing import Any, NoReturn
 
 import torch
 
+from tilespill._native import abi
+from tilespill._native.arguments import integer
 from tilespill.data._prefetcher import Prefetcher
 from tilespill.data._windows import Excerpts, Rows, Windows, has_plain_items
 from tilespill.errors import ArgumentError
-from tilespill._native import abi
-from tilespill._native.arguments import integer
 
 
 class Loader:

@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tilespill.data._memory import Array, array_at, dtype_of, when_dropped
-from tilespill.errors import FileError
 from tilespill._native import abi
 from tilespill._native.library import check, load
+from tilespill.data._memory import Array, array_at, dtype_of, when_dropped
+from tilespill.errors import FileError
 
 Path: TypeAlias = str | os.PathLike[str]
 

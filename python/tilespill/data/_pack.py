@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Mapping
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from tilespill.data._mapped import Path
-from tilespill.data._store import Store
-from tilespill.errors import ArgumentError, RankError
 from tilespill._native import abi
 from tilespill._native.arguments import integer, positive
 from tilespill._native.library import check, load
+from tilespill.data._mapped import Path
+from tilespill.data._store import Store
+from tilespill.errors import ArgumentError, RankError
 from tilespill.lowlevel._tensor import describe
 
 _WAIT_SECONDS = 0.2  # In C at a time, where Ctrl-C is not heard.

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from tilespill._native import abi
+from tilespill._native.library import check, load
 from tilespill.data._memory import array_at, when_dropped
 from tilespill.data._windows import Excerpts
 from tilespill.errors import DeviceError
-from tilespill._native import abi
 from tilespill.lowlevel import Context
-from tilespill._native.library import check, load
 
 _COPIES_IN_FLIGHT = 2
 

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 import numpy as np
 import torch
 
+from tilespill._native import abi
+from tilespill._native.arguments import integer
+from tilespill._native.library import check, load
 from tilespill.data._array import SharedArray, whole_file_of
 from tilespill.data._mapped import Mapped
 from tilespill.data._memory import when_dropped
 from tilespill.data._store import Store, position
 from tilespill.errors import ArgumentError
-from tilespill._native import abi
-from tilespill._native.arguments import integer
-from tilespill._native.library import check, load
 
 Source: TypeAlias = Store | SharedArray
 

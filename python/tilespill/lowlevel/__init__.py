@@ -1,11 +1,11 @@
 """The C API through ctypes, on NumPy arrays and PyTorch tensors, without importing either."""
 
+from tilespill._native.library import version
 from tilespill.lowlevel._context import Context, Summary, parse_budget
 from tilespill.lowlevel._conv import conv_backward, conv_forward, conv_output_shape
 from tilespill.lowlevel._custom import CustomOp, Need, Rule, Tile, View
 from tilespill.lowlevel._graph import Graph
 from tilespill.lowlevel._graph_base import Tape, Value
-from tilespill._native.library import version
 from tilespill.lowlevel._options import ConvOptions, PassOptions, PoolOptions
 from tilespill.lowlevel._ranks import Ranks
 from tilespill.lowlevel._sparse import Pairs, PairsOptions, Voxels

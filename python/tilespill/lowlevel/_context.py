@@ -9,9 +9,8 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-from tilespill.errors import ArgumentError
 from tilespill._native import abi
-from tilespill._native.arguments import choice, integer
+from tilespill._native.arguments import choice, integer, positive
 from tilespill._native.callbacks import (
     Allocate,
     Callbacks,
@@ -26,6 +25,7 @@ from tilespill.lowlevel._ranks import Ranks
 
 _FORMATS = {form.name.removeprefix("FORMAT_").lower(): form for form in abi.Format}
 _contexts: "weakref.WeakValueDictionary[int, Context]" = weakref.WeakValueDictionary()
+_first_process: int | None = None  # To open a context.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,11 +61,13 @@ class Context(Owner):
     `current_stream(ordinal)` is the CUstream whose work a call waits for on a GPU; by default,
     PyTorch's current one. An exception in any of them cancels the call and is raised from it.
 
-    Threads that share a context take turns.
+    Threads that share a context take turns. In the forked child of a process that has had a
+    context, a new one has one thread.
     With `ranks`, every rank makes the same calls, on tensors that are whole or a `Part`.
     """
 
     _noun = "context"
+    _ranks: Ranks | None = None
 
     def __init__(
         self,
@@ -88,17 +90,16 @@ class Context(Owner):
         ranks: Ranks | None = None,
     ) -> None:
         super().__init__()
-        self._process = os.getpid()
         self._callbacks = Callbacks(progress, allocate, release, idle_bytes, current_stream)
         options = abi.ContextOptions(
             devices=None if devices is None else os.fsencode(devices),
             device_budget=_budget("device_memory", device_memory),
             host_budget=_budget("host_memory", host_memory),
-            threads=0 if threads is None else integer("threads", threads, least=1, bits=32),
+            threads=_threads(threads),
             allow_tf32=bool(allow_tf32),
             deterministic=bool(deterministic),
             plan_only=bool(plan_only),
-            timeout_s=timeout_s or 0,
+            timeout_s=0 if timeout_s is None else positive("timeout_s", timeout_s),
             trace_path=None if trace_path is None else os.fsencode(trace_path),
             spill_directory=None if spill_directory is None else os.fsencode(spill_directory),
             progress=self._callbacks.progress,
@@ -107,16 +108,19 @@ class Context(Owner):
             idle_bytes=self._callbacks.idle_bytes,
             current_stream=self._callbacks.current_stream,
         )
-        self._ranks = ranks  # The library only borrows them.
         with ranks._borrow() if ranks else nullcontext() as handle:
             options.ranks = handle
             check(load().ts_context_create(options, self._handle))
+        if ranks:
+            ranks._count_context(1)
+            self._ranks = ranks
         _contexts[id(self)] = self
 
     def close(self) -> None:
         """Frees the context. It does nothing the second time, or in a forked child."""
-        if self._handle and os.getpid() == self._process:
-            super().close()
+        super().close()
+        if not self._handle and (ranks := vars(self).pop("_ranks", None)):
+            ranks._count_context(-1)
 
     def trim(self, *, device_only: bool = False) -> None:
         """Hands back device memory and, unless `device_only`, host memory and cached plans."""
@@ -159,6 +163,7 @@ class Context(Owner):
 
     def _format(self, function: str, form: abi.Format) -> str:
         text = ctypes.c_char_p()
+        self._check_process()
         # The text is only borrowed until the context's next call, which may be another thread's.
         with self._lock:
             self._call(function, form, text)
@@ -166,8 +171,6 @@ class Context(Owner):
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
-        if os.getpid() != self._process:
-            raise ArgumentError("a context does not survive fork(); make a new one in the child")
         trap = self._callbacks.trap
         with super()._turn(), trap.propagating(), trap.holding_interrupts():
             yield
@@ -188,6 +191,14 @@ def parse_budget(text: str) -> int | float:
     """Reads a size as the library does: "2GiB" gives bytes, and "80%" gives the float 0.8."""
     budget = _budget("the size", text)
     return float(budget.fraction) or int(budget.bytes)
+
+
+def _threads(wanted: int | None) -> int:
+    """OpenMP's pool does not survive a fork, and a child that asks for it waits for ever."""
+    global _first_process
+    count = 0 if wanted is None else integer("threads", wanted, least=1, bits=32)
+    _first_process = _first_process or os.getpid()
+    return count if _first_process == os.getpid() else 1
 
 
 def _budget(name: str, size: int | str | None) -> abi.Budget:

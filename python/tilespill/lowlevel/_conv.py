@@ -3,8 +3,8 @@
 from ctypes import c_int64
 
 from tilespill._native import abi
-from tilespill.lowlevel._context import Context
 from tilespill._native.library import check, load
+from tilespill.lowlevel._context import Context
 from tilespill.lowlevel._options import ConvOptions
 from tilespill.lowlevel._tensor import Array, describe, describe_operands
 

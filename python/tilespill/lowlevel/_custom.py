@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from tilespill.errors import ArgumentError
 from tilespill._native import abi
 from tilespill._native.arguments import integer, sizes
 from tilespill._native.callbacks import Trap
 from tilespill._native.library import load
+from tilespill.errors import ArgumentError
 
 # The array interfaces have no name for bfloat16, so it is two opaque bytes.
 _TYPE_CODES = {"float32": "f4", "float16": "f2", "bfloat16": "V2"}

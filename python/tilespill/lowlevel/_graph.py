@@ -6,9 +6,17 @@ from ctypes import Array as CArray
 from ctypes import c_int32, c_int64
 from typing import Literal
 
-from tilespill.errors import ArgumentError
 from tilespill._native import abi
-from tilespill._native.arguments import PerAxis, choice, integer, integers, per_axis, positive, sizes
+from tilespill._native.arguments import (
+    PerAxis,
+    choice,
+    integer,
+    integers,
+    per_axis,
+    positive,
+    sizes,
+)
+from tilespill.errors import ArgumentError
 from tilespill.lowlevel._custom import CustomOp
 from tilespill.lowlevel._graph_base import GraphBase, Value
 from tilespill.lowlevel._options import ConvOptions, PoolOptions
@@ -163,9 +171,7 @@ class Graph(GraphBase):
         )
 
     def concatenate(self, inputs: Sequence[Value], axis: int) -> Value:
-        return self._add(
-            "concatenate", [], *self._numbers(inputs), integer("axis", axis, bits=32)
-        )
+        return self._add("concatenate", [], *self._numbers(inputs), integer("axis", axis, bits=32))
 
     def pad(
         self,

@@ -1,18 +1,17 @@
 """What a graph is apart from its layers: values, their memory, passes and tapes."""
 
 import ctypes
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Literal, overload
 
-from tilespill.errors import ArgumentError
 from tilespill._native import abi
 from tilespill._native.callbacks import Trap
-from tilespill.lowlevel._context import Context
 from tilespill._native.handle import Owner
 from tilespill._native.library import check, load
+from tilespill.errors import ArgumentError
+from tilespill.lowlevel._context import Context
 from tilespill.lowlevel._options import PassOptions
 from tilespill.lowlevel._sparse import Pairs
 from tilespill.lowlevel._tensor import Array, describe, is_writable
@@ -35,14 +34,12 @@ class Tape(Owner):
 
     def __init__(self, inputs: list[Array | None]) -> None:
         super().__init__()
-        self._process = os.getpid()
         self._inputs = inputs
 
     def close(self) -> None:
-        """Frees what was saved. It does nothing the second time, or in a forked child."""
-        if self._handle and os.getpid() == self._process:
-            super().close()
-            self._inputs = []
+        """Frees what was saved, and lets go of the inputs."""
+        super().close()
+        self._inputs = []
 
 
 class GraphBase(Owner):
@@ -59,7 +56,7 @@ class GraphBase(Owner):
         check(load().ts_graph_create(self._handle))
 
     def close(self) -> None:
-        """Frees the graph, and lets go of its arrays. It does nothing the second time."""
+        """Frees the graph, and lets go of its arrays."""
         super().close()
         self._kept = {}
 
@@ -107,6 +104,7 @@ class GraphBase(Owner):
         """
         number = self._number(value)
         tensors = _describe(array, gradient, is_input=number in self._inputs)
+        self._check_process()
         # This makes no callback, so it does without _borrow(), which would double its time.
         with self._lock:
             self._check_idle()

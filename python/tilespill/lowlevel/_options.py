@@ -9,9 +9,9 @@ from ctypes import c_uint64
 from dataclasses import dataclass
 from typing import Literal
 
-from tilespill.errors import ArgumentError
 from tilespill._native import abi
 from tilespill._native.arguments import PerAxis, choice, integer, integers
+from tilespill.errors import ArgumentError
 
 _PRECISIONS = {
     "float32": abi.Dtype.FLOAT32,

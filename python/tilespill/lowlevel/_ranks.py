@@ -14,9 +14,23 @@ _LONGEST_VERSION = 8192  # MPICH's limit; Open MPI's is 256.
 
 
 class Ranks(Owner):
-    """One rank's end, for `Context(ranks=...)`. Close it after the contexts that use it."""
+    """One rank's end, for `Context(ranks=...)`. It outlasts the contexts that use it."""
 
     _noun = "ranks"
+    _contexts = 0  # The open ones, which the library has lent it to.
+    _is_wanted = True
+
+    def close(self) -> None:
+        """It takes effect once its contexts are closed too."""
+        self._is_wanted = False
+        if not self._contexts:
+            super().close()
+
+    def _count_context(self, change: int) -> None:
+        with self._lock:
+            self._contexts += change
+        if not self._is_wanted:
+            self.close()
 
     @classmethod
     def threads(cls, count: int) -> list["Ranks"]:

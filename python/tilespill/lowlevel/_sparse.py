@@ -1,15 +1,14 @@
 """Where the rows of sparse features lie, and which of them a kernel joins: sparse.h."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 from tilespill._native import abi
 from tilespill._native.arguments import PerAxis, choice, integer, integers, per_axis, positive
-from tilespill.lowlevel._context import Context
 from tilespill._native.handle import Owner
 from tilespill._native.library import check, load
+from tilespill.lowlevel._context import Context
 from tilespill.lowlevel._tensor import Array, describe_operands
 
 _KINDS = {kind.name.removeprefix("PAIRS_").lower(): kind for kind in abi.PairsKind}
@@ -49,19 +48,10 @@ class PairsOptions:
 class _Index(Owner):
     """It never changes, and whatever is made from it keeps its memory alive."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._process = os.getpid()
-
-    def close(self) -> None:
-        """It does nothing the second time, or in a forked child."""
-        if self._handle and os.getpid() == self._process:
-            super().close()
-
     @classmethod
     def _blank(cls: type[_Self]) -> _Self:
         blank = cls.__new__(cls)
-        _Index.__init__(blank)
+        Owner.__init__(blank)
         return blank
 
 

@@ -7,10 +7,10 @@ from ctypes import c_int64
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Protocol, TypeAlias
 
-from tilespill.errors import ArgumentError
 from tilespill._native import abi
 from tilespill._native.arguments import integer
 from tilespill._native.library import check, load
+from tilespill.errors import ArgumentError
 
 _DTYPES = {dtype.name.lower(): dtype for dtype in abi.Dtype}
 _NUMPY_KINDS = {"f": "float", "i": "int", "u": "uint"}

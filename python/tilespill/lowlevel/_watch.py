@@ -4,12 +4,12 @@ import ctypes
 from dataclasses import dataclass
 from typing import Literal
 
-from tilespill.errors import ArgumentError
 from tilespill._native import abi
 from tilespill._native.arguments import integer
-from tilespill.lowlevel._context import Context
 from tilespill._native.handle import Owner
 from tilespill._native.library import check, load
+from tilespill.errors import ArgumentError
+from tilespill.lowlevel._context import Context
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from tilespill.errors import ArgumentError
 from tilespill._native import abi
+from tilespill.errors import ArgumentError
 from tilespill.lowlevel import PairsOptions
 
 PerAxis: TypeAlias = int | Iterable[int]

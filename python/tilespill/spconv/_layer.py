@@ -8,9 +8,9 @@ from tilespill._torch import engine
 from tilespill.errors import ArgumentError
 from tilespill.spconv._arguments import Kind, PerAxis, Window, axis_count, per_axis
 from tilespill.spconv._indice_data import IndiceData
+from tilespill.spconv._input import sparse_input
 from tilespill.spconv._sites import Sites
 from tilespill.spconv.core import ConvAlgo, SparseConvTensor
-from tilespill.spconv._input import sparse_input
 from tilespill.spconv.modules import SparseModule
 
 VOXEL_COUNT = "max_num_voxels_during_training"

@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
+from tilespill._native import abi
 from tilespill._torch import engine
 from tilespill.errors import ArgumentError
-from tilespill._native import abi
 from tilespill.lowlevel import Context, Pairs, Voxels
 from tilespill.spconv._arguments import Window, widened
 from tilespill.spconv._uncompiled import uncompiled

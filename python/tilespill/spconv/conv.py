@@ -15,7 +15,26 @@ from tilespill.spconv._uncompiled import uncompiled
 from tilespill.spconv._weights import Weights, loadable
 from tilespill.spconv.core import SparseConvTensor
 
-__all__ = ["SparseConv1d", "SparseConv2d", "SparseConv3d", "SparseConv4d", "SparseConvTranspose1d", "SparseConvTranspose2d", "SparseConvTranspose3d", "SparseConvTranspose4d", "SparseConvolution", "SparseInverseConv1d", "SparseInverseConv2d", "SparseInverseConv3d", "SparseInverseConv4d", "SubMConv1d", "SubMConv2d", "SubMConv3d", "SubMConv4d", "convert_state_dict"]
+__all__ = [
+    "SparseConv1d",
+    "SparseConv2d",
+    "SparseConv3d",
+    "SparseConv4d",
+    "SparseConvTranspose1d",
+    "SparseConvTranspose2d",
+    "SparseConvTranspose3d",
+    "SparseConvTranspose4d",
+    "SparseConvolution",
+    "SparseInverseConv1d",
+    "SparseInverseConv2d",
+    "SparseInverseConv3d",
+    "SparseInverseConv4d",
+    "SubMConv1d",
+    "SubMConv2d",
+    "SubMConv3d",
+    "SubMConv4d",
+    "convert_state_dict",
+]
 
 _SAVED_BY = "spconv"  # In a state_dict's metadata: the major version whose layout a weight has.
 

@@ -8,7 +8,19 @@ from torch import nn
 from tilespill.errors import ArgumentError
 from tilespill.spconv.core import SparseConvTensor
 
-__all__ = ["RemoveGrid", "SparseBatchNorm", "SparseIdentity", "SparseModule", "SparseReLU", "SparseSequential", "SparseSyncBatchNorm", "ToDense", "assign_name_for_sparse_modules", "is_sparse_conv", "is_spconv_module"]
+__all__ = [
+    "RemoveGrid",
+    "SparseBatchNorm",
+    "SparseIdentity",
+    "SparseModule",
+    "SparseReLU",
+    "SparseSequential",
+    "SparseSyncBatchNorm",
+    "ToDense",
+    "assign_name_for_sparse_modules",
+    "is_sparse_conv",
+    "is_spconv_module",
+]
 
 
 class SparseModule(nn.Module):

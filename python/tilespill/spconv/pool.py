@@ -6,13 +6,26 @@ import torch
 
 from tilespill.errors import ArgumentError
 from tilespill.spconv._arguments import PerAxis
+from tilespill.spconv._input import sparse_input
 from tilespill.spconv._layer import WindowLayer
 from tilespill.spconv._uncompiled import uncompiled
 from tilespill.spconv.core import SparseConvTensor
-from tilespill.spconv._input import sparse_input
 from tilespill.spconv.modules import SparseModule
 
-__all__ = ["SparseAvgPool", "SparseAvgPool1d", "SparseAvgPool2d", "SparseAvgPool3d", "SparseAvgPool4d", "SparseGlobalAvgPool", "SparseGlobalMaxPool", "SparseMaxPool", "SparseMaxPool1d", "SparseMaxPool2d", "SparseMaxPool3d", "SparseMaxPool4d"]
+__all__ = [
+    "SparseAvgPool",
+    "SparseAvgPool1d",
+    "SparseAvgPool2d",
+    "SparseAvgPool3d",
+    "SparseAvgPool4d",
+    "SparseGlobalAvgPool",
+    "SparseGlobalMaxPool",
+    "SparseMaxPool",
+    "SparseMaxPool1d",
+    "SparseMaxPool2d",
+    "SparseMaxPool3d",
+    "SparseMaxPool4d",
+]
 
 
 class _Pool(WindowLayer):

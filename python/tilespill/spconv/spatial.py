@@ -1,8 +1,8 @@
 """Makes indices fit for layers."""
 
+from tilespill.spconv._input import sparse_input
 from tilespill.spconv._rows import group
 from tilespill.spconv.core import SparseConvTensor
-from tilespill.spconv._input import sparse_input
 from tilespill.spconv.modules import SparseModule
 
 __all__ = ["RemoveDuplicate"]

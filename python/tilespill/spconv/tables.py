@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from tilespill.errors import ArgumentError
-from tilespill.spconv.core import SparseConvTensor
 from tilespill.spconv._input import sparse_input
+from tilespill.spconv.core import SparseConvTensor
 from tilespill.spconv.functional import sparse_add
 from tilespill.spconv.modules import SparseModule
 

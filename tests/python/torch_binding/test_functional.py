@@ -59,6 +59,15 @@ def test_deform_conv2d_takes_torchvisions_arguments(count, place):
     same(tiled(call(theirs)), call(theirs), *inputs)
 
 
+def test_a_small_kernel_is_not_taken_to_fit_because_a_large_one_did():
+    x = torch.randn(1, 1, 32, 32)
+    with torch.no_grad():
+        functional.conv2d(x, torch.randn(256, 1, 32, 32))
+        assert tilespill.report().to_dict()["fits"]
+        functional.conv2d(x, torch.randn(256, 1, 1, 1))
+    assert_was_tiled()
+
+
 def test_deform_conv2d_names_a_bad_operand():
     with pytest.raises(tilespill.ArgumentError, match=r"offset is \(18, 4\).*give it 4 axes"):
         functional.deform_conv2d(image(), torch.zeros(18, 4), torch.zeros(4, 8, 3, 3))

@@ -1,21 +1,23 @@
-"""Ranks, forks, threads, signals, and the memory of a long run."""
+"""Ranks, forks, the memory of a long run, and its end."""
 
-import concurrent.futures
 import copy
 import ctypes
 import gc
 import os
-import signal
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 import torch
-from binding_support import assert_close, assert_was_tiled, image, small_network, step, tiled
+from binding_support import assert_close, assert_several_tiles, image, small_network, step, tiled
 from torch.utils.data import DataLoader
 
+import tilespill
 from command import ROOT
+from forks import assert_child_succeeds, ignores_fork_warnings
 from mpirun import finish, needs_mpi, start
 
 SCRIPT = [sys.executable, Path(__file__).with_name("ranks_script.py")]
@@ -53,10 +55,10 @@ def test_loader_workers_fork_between_steps(starts, place):
         batches = list(loader)
         assert torch.equal(torch.cat(batches), torch.stack(samples))
         model(batches[0]).sum().backward()
-        assert_was_tiled()
+        assert_several_tiles()
 
 
-@pytest.mark.filterwarnings("ignore:.*fork")
+@ignores_fork_warnings
 def test_a_forked_worker_may_call_a_module_that_its_parent_has_used():
     model, x = tiled(small_network().eval().requires_grad_(False)), image()
     expected = model(x)
@@ -64,35 +66,35 @@ def test_a_forked_worker_may_call_a_module_that_its_parent_has_used():
     assert_close(list(DataLoader([x], None, collate_fn=model, **options)), [expected])
 
 
-def test_threads_may_call_one_module_at_once(place):
-    model = small_network(place).eval()
-    wrapped, inputs = tiled(model), [image(place) for _ in range(8)]
-    with concurrent.futures.ThreadPoolExecutor(4) as pool:
-        assert_close(list(pool.map(wrapped, inputs)), list(map(model, inputs)))
-
-
-@pytest.mark.parametrize("interrupted", ["forward", "backward"])
-def test_ctrl_c_stops_a_pass_and_the_module_goes_on(interrupted):
-    counts, armed = [], [interrupted == "forward"]
+@ignores_fork_warnings
+def test_a_child_that_is_forked_during_another_threads_pass_trains_on_its_own():
+    has_begun, may_end = threading.Event(), threading.Event()
 
     def progress(done, total):
-        if armed[0]:
-            counts.append((done, total))
-            if len(counts) == 2:
-                os.kill(os.getpid(), signal.SIGINT)
+        if threading.current_thread() is not threading.main_thread():
+            has_begun.set()
+            may_end.wait(60)
 
-    def train():
-        loss = model(x).sum()
-        armed[0] = True
-        loss.backward()
+    def child():
+        torch.set_num_threads(1)  # As PyTorch needs after a fork.
+        with pytest.raises(tilespill.ArgumentError, match="after fork"):
+            parents_loss.backward()
+        assert_close(step(model, x), expected)
+        assert_several_tiles()
 
     plain, x = small_network().eval(), image()
-    model = tiled(copy.deepcopy(plain), device_memory="32KiB", progress=progress)
-    with pytest.raises(KeyboardInterrupt):
-        train()
-    assert counts[-1][0] < counts[-1][1]
-    armed[0] = False
-    assert_close(step(model, x), step(plain, x))
+    expected = step(copy.deepcopy(plain), x)
+    model = tiled(plain, progress=progress)
+    parents_loss = model(x).sum()
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(model, x)
+        try:
+            assert has_begun.wait(60)
+            assert_child_succeeds(child)
+        finally:
+            may_end.set()
+        assert_close(running.result(), expected[0][0])
+    parents_loss.backward()
 
 
 def resident_bytes():
@@ -120,5 +122,30 @@ def test_memory_is_flat_with_and_without_backward_passes(steps, goes_backward, p
         growth = used_after(steps) - before
     finally:
         gc.enable()
-    assert_was_tiled()
+    assert_several_tiles()
     assert growth < 8 * x.nbytes  # One saved activation a step would be 100 of them.
+
+
+LIVE_OBJECTS = """
+import sys, torch, tilespill
+from tilespill import data, spconv
+
+store = data.pack([torch.randn(8, 400, 64).numpy()], sys.argv[1], axis=1)
+batches = iter(data.Loader(data.Windows(store, 64), 2, prefetch=50))
+watch = tilespill.watch().__enter__()
+model = tilespill.tile(torch.nn.Conv2d(8, 8, 3), device_memory="128KiB")
+loss = model(next(batches)).sum()
+assert tilespill.report().to_dict()["tiles"] > 1
+sparse = spconv.SubMConv2d(4, 4, 3, indice_key="key")(
+    spconv.SparseConvTensor(torch.ones(3, 4), torch.eye(3, dtype=torch.int32), [2, 2], 2)
+)
+watch.step()
+sys.exit(7)
+"""
+
+
+def test_the_interpreter_ends_cleanly_in_the_middle_of_a_step(tmp_path):
+    command = [sys.executable, "-c", LIVE_OBJECTS, tmp_path / "store"]
+    environment = os.environ | VARIABLES | {"MALLOC_PERTURB_": "165"}
+    done = subprocess.run(command, env=environment, text=True, capture_output=True, timeout=300)
+    assert (done.returncode, done.stderr) == (7, "")

@@ -5,12 +5,12 @@ from typing import Any
 
 import torch
 
+from tilespill._native.abi import MAX_RANK
 from tilespill._torch.inference import Result, Results, autocast_of, infer
 from tilespill._torch.layout import Layout
 from tilespill._torch.lazy import Lazy, is_pending, layout_of, memory_of
 from tilespill._torch.nodes import FLOATS
 from tilespill._torch.rules.table import Rule, Untileable
-from tilespill._native.abi import MAX_RANK
 
 EXACT_INTEGERS = 1 << 24  # In float32, which tiles hold them as.
 

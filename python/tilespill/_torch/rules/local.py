@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import torch
 
+from tilespill._native.abi import MAX_CUSTOM_INPUTS
 from tilespill._torch.callback import Axes, Geometry, TileFunction
 from tilespill._torch.nodes import Node, Shape
 from tilespill._torch.rules.table import Call, Untileable
-from tilespill._native.abi import MAX_CUSTOM_INPUTS
 
 # A tile's operands, their gradients and their second slots must fit in half of the budget.
 SMALLEST_TILE_SHARE = 16

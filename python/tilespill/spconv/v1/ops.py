@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 from tilespill.spconv._arguments import PerAxis
+from tilespill.spconv._search import search
 from tilespill.spconv.core import ConvAlgo
 from tilespill.spconv.ops import get_conv_output_size, get_deconv_output_size
-from tilespill.spconv._search import search
 
 __all__ = ["ConvAlgo", "get_conv_output_size", "get_deconv_output_size", "get_indice_pairs"]
 
