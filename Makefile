@@ -76,6 +76,8 @@ include mk/python.mk
 include mk/mpi.mk
 include mk/install.mk
 include mk/wheel.mk
+include mk/abi.mk
+include mk/coverage.mk
 include mk/lint.mk
 include mk/bench.mk
 include mk/failures.mk

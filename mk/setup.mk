@@ -25,7 +25,7 @@ $(SETUP_BUILD) $(SETUP_TEST_C): scripts/setup
 $(SETUP_TEST_C): | $(SETUP_BUILD)
 
 # These probe every time, because PYTHON can change between runs.
-PYTHON_SETUPS := $(addprefix setup-,test mpi4py wheel timm lint bench)
+PYTHON_SETUPS := $(addprefix setup-,test mpi4py wheel timm lint coverage bench)
 .PHONY: $(PYTHON_SETUPS)
 $(PYTHON_SETUPS): | $(SETUP_BUILD)
 	@$(SETUP) $(@:setup-%=%)

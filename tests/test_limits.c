@@ -795,7 +795,8 @@ static void layers_come_to_a_limited_number_of_operations(void **state)
 
 static int enter(void **state)
 {
-    planner = context_with((ts_context_options){ .devices = "sim:h100x1", .threads = 1 });
+    planner =
+        context_with((ts_context_options){ .devices = "sim:h100x1", .threads = 1, .plan_only = 1 });
     renew_graph();
     return scratch_enter(state);
 }

@@ -25,7 +25,6 @@ from tilespill.lowlevel._ranks import Ranks
 
 _FORMATS = {form.name.removeprefix("FORMAT_").lower(): form for form in abi.Format}
 _contexts: "weakref.WeakValueDictionary[int, Context]" = weakref.WeakValueDictionary()
-_first_process: int | None = None  # To open a context.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,7 +94,7 @@ class Context(Owner):
             devices=None if devices is None else os.fsencode(devices),
             device_budget=_budget("device_memory", device_memory),
             host_budget=_budget("host_memory", host_memory),
-            threads=_threads(threads),
+            threads=0 if threads is None else integer("threads", threads, least=1, bits=32),
             allow_tf32=bool(allow_tf32),
             deterministic=bool(deterministic),
             plan_only=bool(plan_only),
@@ -191,14 +190,6 @@ def parse_budget(text: str) -> int | float:
     """Reads a size as the library does: "2GiB" gives bytes, and "80%" gives the float 0.8."""
     budget = _budget("the size", text)
     return float(budget.fraction) or int(budget.bytes)
-
-
-def _threads(wanted: int | None) -> int:
-    """OpenMP's pool does not survive a fork, and a child that asks for it waits for ever."""
-    global _first_process
-    count = 0 if wanted is None else integer("threads", wanted, least=1, bits=32)
-    _first_process = _first_process or os.getpid()
-    return count if _first_process == os.getpid() else 1
 
 
 def _budget(name: str, size: int | str | None) -> abi.Budget:
