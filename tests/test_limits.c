@@ -536,7 +536,7 @@ ATTEMPT(device_count)
 {
     char list[64];
     snprintf(list, sizeof list, "%s%" PRId64, field ? "sim:t4x" : "cpu:", value);
-    return try_context((ts_context_options){ .devices = list });
+    return try_context((ts_context_options){ .devices = list, .plan_only = 1 });
 }
 
 ATTEMPT(thread_count)

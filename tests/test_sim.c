@@ -280,6 +280,7 @@ static void a_model_reads_the_same_in_any_locale(void **state)
     assert_non_null(setlocale(LC_ALL, "tr_test"));
     ts_context_options options = TS_CONTEXT_OPTIONS_INIT;
     options.devices = "SIM:T4,LINK_RATE=1.5E9,MEMORY=UNLIMITED";
+    options.plan_only = 1;
     ts_context *context;
     ts_status status = ts_context_create(&options, &context);
     setlocale(LC_ALL, "C");
