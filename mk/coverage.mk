@@ -13,7 +13,8 @@ coverage: setup-coverage
 	@rm -f $$(find $(COVERAGE_BUILD) -name '*.gcda' 2>/dev/null)
 	@$(MAKE) --no-print-directory BUILD=$(COVERAGE_BUILD) KERNEL_BUILD=$(BUILD) COVERAGE=1 \
 		LDFLAGS='$(LDFLAGS) --coverage' PYTEST_ARGS='-k "not older_picture"' test-c test-lowlevel
-	$(PYTHON) -m gcovr --filter 'sched/.*\.(c|h|inc)$$' --gcov-ignore-parse-errors all \
+	$(PYTHON) -m gcovr --filter 'sched/.*\.(c|h|inc)$$' --gcov-suspicious-hits-threshold 0 \
+		--gcov-ignore-parse-errors negative_hits.warn \
 		--merge-mode-functions merge-use-line-min --txt $(COVERAGE_BUILD)/lines.txt \
 		--html-details $(COVERAGE_BUILD)/lines.html --print-summary \
 		--fail-under-line $(LEAST_COVERAGE) $(COVERAGE_BUILD)/sched

@@ -38,6 +38,11 @@ static void list_source(const ts_node *node, int64_t source, ts_row_set *set)
     ts_row_set_add(set, rows ? rows[source] : source);
 }
 
+static int64_t marks_before(uint64_t word, int64_t place)
+{
+    return __builtin_popcountll(place < 64 ? word & (((uint64_t)1 << ts_max(place, 0)) - 1) : word);
+}
+
 static void list_part_of_block(const ts_node *node, int64_t block, ts_span targets, ts_row_set *set)
 {
     const ts_table *table = table_of(node);
@@ -45,11 +50,11 @@ static void list_part_of_block(const ts_node *node, int64_t block, ts_span targe
     const int64_t *row = table->rows + table->starts.at[block];
     for (int64_t word = 0; word < words; word++) {
         int64_t first = block * TS_BLOCK_ROWS + word % TS_BLOCK_WORDS * 64;
-        for (uint64_t bits = table->marks[block * words + word]; bits; bits &= bits - 1, row++) {
-            int64_t target = first + __builtin_ctzll(bits);
-            if (target >= targets.begin && target < targets.end)
-                list_source(node, *row, set);
-        }
+        uint64_t bits = table->marks[block * words + word];
+        int64_t end = marks_before(bits, targets.end - first);
+        for (int64_t i = marks_before(bits, targets.begin - first); i < end; i++)
+            list_source(node, row[i], set);
+        row += marks_before(bits, 64);
     }
 }
 
