@@ -202,8 +202,11 @@ static void check_in_less_host_memory(model *m, ts_context *context, double tole
                          tensors * test_between(0, 10) / 10);
     ts_report report;
     ts_status status = model_run(m, context, &report);
-    for (int tries = 0; status == TS_ERR_MEMORY && tries < 2; tries++) {
+    /* Each pass may refuse each budget once: what goes to the disk needs tiles on the device. */
+    int refusals[2] = { 0 };
+    while (status == TS_ERR_MEMORY) {
         bool on_host = strstr(ts_error_message(), "host budget") != NULL;
+        assert_in_range(++refusals[on_host], 1, 2);
         *(on_host ? budget : &context->settings.options.device_budget.bytes) = test_budget_named();
         status = model_run(m, context, &report);
     }
