@@ -328,7 +328,10 @@ def test_a_tiny_network_is_judged_drawn_and_recorded(root, tmp_path):
     assert all(text in printed for text in [*frozen["verdicts"], "checkpoint", "Cached plan"])
     assert page.read_text().index("sizes: targets") < page.read_text().index(tables_before)
     assert "(bench-cpu-tiny-fpn.svg)" in page.read_text()
-    assert "tilespill in 1/8" in (page.parent / "bench-cpu-tiny-fpn.svg").read_text()
+    # An eighth of so little memory may hold no plan, and what does not fit is not drawn.
+    timed = [entry["name"] for entry in frozen["entries"] if entry["seconds"]]
+    assert {"PyTorch", "checkpoint", "tilespill", "tilespill, staged"} <= set(timed)
+    assert all(name in (page.parent / "bench-cpu-tiny-fpn.svg").read_text() for name in timed)
 
 
 @pytest.mark.slow
@@ -362,6 +365,6 @@ def test_the_simulated_row_is_labelled_and_pays_for_its_small_budget():
 
     untiled, tiled = row.entries
     assert 0 < 16 * tiled.working_bytes <= untiled.working_bytes
-    assert tiled.plans.tiles > untiled.plans.tiles
+    assert tiled.plans.peak_host_bytes > 10 * untiled.plans.peak_host_bytes
     assert tiled.median > untiled.median
     assert "simulated H100" in tables.details(row)

@@ -1,4 +1,5 @@
 /* The convolution's products on a GPU: each goes to the first method that takes it. */
+#include "core/integer.h"
 #include "core/text.h"
 #include "device/cuda/reduce.h"
 #include "ops/conv/cuda_method.h"
@@ -14,7 +15,7 @@ static const ts_conv_cuda_method *
 method_for(const ts_device *device, const ts_conv_problem *problem, ts_conv_product product)
 {
     int at = 0;
-    while (!methods[at]->takes(device, problem, product))
+    while (at + 1 < TS_COUNT(methods) && !methods[at]->takes(device, problem, product))
         at++;
     return methods[at];
 }
