@@ -1,6 +1,7 @@
 #include "core/integer.h"
 #include "ops/isa_variants.h"
 #include "ops/sparse/cpu.h"
+#include "ops/sparse/marks.h"
 
 #define BLOCKS_IN_SHARE 4
 #define SHARES_OF_THREAD 64
@@ -78,13 +79,6 @@ void ts_pair_walk_start(ts_pair_walk *walk, const ts_table_tile *table, int64_t 
         skip_offsets_variants[ts_cpu_isa()](walk);
 }
 
-/* The bits of one word of marks that belong to the rows before `row`. */
-TS_INLINED uint64_t bits_before(int64_t row, int word)
-{
-    int64_t bits = row - 64 * word;
-    return bits <= 0 ? 0 : bits >= 64 ? UINT64_MAX : (UINT64_C(1) << bits) - 1;
-}
-
 /* Writes eight numbers at a time, some of them past the end: a loop over single bits would end with
  * a branch that cannot be predicted. */
 TS_INLINED int unpack_word(uint64_t bits, int64_t first, int64_t *targets)
@@ -138,8 +132,8 @@ TS_INLINED void unpack(ts_pair_walk *walk)
     const ts_table_tile *table = walk->table;
     uint64_t before[TS_BLOCK_WORDS], inside[TS_BLOCK_WORDS];
     for (int word = 0; word < TS_BLOCK_WORDS; word++) {
-        before[word] = bits_before(walk->first_row, word);
-        inside[word] = bits_before(walk->end_row, word) & ~before[word];
+        before[word] = ts_marks_before(walk->first_row, word);
+        inside[word] = ts_marks_before(walk->end_row, word) & ~before[word];
     }
 
     /* The pairs of a whole block lie end to end, so their places are found together. */

@@ -1,5 +1,7 @@
 #include "ops/sparse/rule_table.h"
 
+#include "ops/sparse/marks.h"
+
 static const ts_table *table_of(const ts_node *node)
 {
     return ts_table_settings_of(node)->forth.table;
@@ -38,23 +40,20 @@ static void list_source(const ts_node *node, int64_t source, ts_row_set *set)
     ts_row_set_add(set, rows ? rows[source] : source);
 }
 
-static int64_t marks_before(uint64_t word, int64_t place)
-{
-    return __builtin_popcountll(place < 64 ? word & (((uint64_t)1 << ts_max(place, 0)) - 1) : word);
-}
-
 static void list_part_of_block(const ts_node *node, int64_t block, ts_span targets, ts_row_set *set)
 {
     const ts_table *table = table_of(node);
     int64_t words = table->offsets * TS_BLOCK_WORDS;
+    int64_t first = block * TS_BLOCK_ROWS;
     const int64_t *row = table->rows + table->starts.at[block];
     for (int64_t word = 0; word < words; word++) {
-        int64_t first = block * TS_BLOCK_ROWS + word % TS_BLOCK_WORDS * 64;
+        int place = (int)(word % TS_BLOCK_WORDS);
         uint64_t bits = table->marks[block * words + word];
-        int64_t end = marks_before(bits, targets.end - first);
-        for (int64_t i = marks_before(bits, targets.begin - first); i < end; i++)
+        int begin = __builtin_popcountll(bits & ts_marks_before(targets.begin - first, place));
+        int end = __builtin_popcountll(bits & ts_marks_before(targets.end - first, place));
+        for (int i = begin; i < end; i++)
             list_source(node, row[i], set);
-        row += marks_before(bits, 64);
+        row += __builtin_popcountll(bits);
     }
 }
 
