@@ -79,7 +79,7 @@ thread-runs: $(THREAD_TESTS)
 
 # `make test` tries a few of the calls that this fails.
 .PHONY: test-every-failure
-test-every-failure:
+test-every-failure: $(EVERY_FAILURE) $(if $(USE_STANDINS),standins)
 	@TS_TEST_CASES=1000000 $(MAKE) --no-print-directory $(TEST_DEVICES:%=$(EVERY_FAILURE).on-%)
 
 # One at a time, since each takes gigabytes.

@@ -122,16 +122,8 @@ static int64_t step_with_failure(int64_t nth, int64_t *errors)
 static uint64_t least_host_bytes(void)
 {
     ts_context *context = open_context();
-    uint64_t *budget = &context->settings.options.host_budget.bytes;
     model *m = &running.t->network;
-    ts_pass_options options = model_options(m);
-    model_bind(m);
-    uint64_t enough = 8 * TS_MIB;
-    for (uint64_t step = enough / 2; step >= 32 * TS_KIB; step /= 2) {
-        *budget = enough - step;
-        enough = ts_graph_plan(context, m->graph, &options) == TS_OK ? *budget : enough;
-    }
-    *budget = enough;
+    uint64_t enough = model_smallest_host_budget(m, context);
     ts_report report;
     assert_ok(model_run(m, context, &report));
     assert_true(report.peak_disk_bytes > 0);

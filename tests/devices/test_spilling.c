@@ -45,20 +45,6 @@ static ts_report run_within(model *m, ts_context *context, uint64_t host_bytes)
     return report;
 }
 
-/* About the least that the step can run in. */
-static uint64_t smallest_host_budget(model *m, ts_context *context)
-{
-    uint64_t *budget = &context->settings.options.host_budget.bytes;
-    ts_pass_options options = model_options(m);
-    model_bind(m);
-    uint64_t enough = 16 * TS_MIB;
-    for (uint64_t step = enough / 2; step >= 32 * TS_KIB; step /= 2) {
-        *budget = enough - step;
-        enough = ts_graph_plan(context, m->graph, &options) == TS_OK ? *budget : enough;
-    }
-    return *budget = enough;
-}
-
 static ts_context *spilling_context(const char *directory)
 {
     return test_context_with(
@@ -80,7 +66,7 @@ static void saved_tensors_are_kept_then_recomputed_then_spilled(void **state)
 
     bool recomputed = false;
     ts_report tight = roomy;
-    uint64_t smallest = smallest_host_budget(&m, context);
+    uint64_t smallest = model_smallest_host_budget(&m, context);
     for (int maps = LAYERS + 2; maps >= 0; maps -= 3) {
         tight = run_within(&m, context, smallest + (uint64_t)maps * MAP_BYTES);
         recomputed |= tight.recomputed_stages > 0 && tight.saved_bytes < roomy.saved_bytes;
@@ -97,7 +83,7 @@ static void a_full_disk_is_an_error_that_leaves_the_context_usable(void **state)
     (void)state;
     model m = chain();
     ts_context *context = spilling_context(".");
-    uint64_t smallest = smallest_host_budget(&m, context);
+    uint64_t smallest = model_smallest_host_budget(&m, context);
     struct rlimit before;
     assert_int_equal(getrlimit(RLIMIT_FSIZE, &before), 0);
 

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "api/context.h"
+#include "core/integer.h"
 #include "support/check.h"
 #include "support/devices.h"
 #include "support/model_ranks.h"
@@ -265,6 +267,19 @@ ts_report model_run_in_a_random_budget(model *m, ts_context *context)
     }
     assert_in_range(report.peak_device_bytes, 0, budget);
     return report;
+}
+
+uint64_t model_smallest_host_budget(model *m, ts_context *context)
+{
+    uint64_t *budget = &context->settings.options.host_budget.bytes;
+    ts_pass_options options = model_options(m);
+    model_bind(m);
+    uint64_t enough = 16 * TS_MIB;
+    for (uint64_t step = enough / 2; step >= 32 * TS_KIB; step /= 2) {
+        *budget = enough - step;
+        enough = ts_graph_plan(context, m->graph, &options) == TS_OK ? *budget : enough;
+    }
+    return *budget = enough;
 }
 
 uint64_t model_check(model *m, double tolerance)

@@ -94,6 +94,9 @@ uint64_t model_random_slack(const model *m);
 /* Runs in the smallest budget that the library names, or somewhat more. */
 ts_report model_run_in_a_random_budget(model *m, ts_context *context);
 
+/* Gives the context about the least host budget that the step can run in, and returns it. */
+uint64_t model_smallest_host_budget(model *m, ts_context *context);
+
 /* Evaluates, runs on one to three devices in a random budget that is close to the smallest, and
  * compares; and now and then again on several ranks. Returns the tiles of both passes. */
 uint64_t model_check(model *m, double tolerance);
